@@ -1,0 +1,2 @@
+from .page import Page
+from .request import Request

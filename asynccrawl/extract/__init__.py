@@ -1,0 +1,1 @@
+"""Reading values out of a document. Nothing here knows of crawling."""

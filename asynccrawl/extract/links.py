@@ -1,0 +1,82 @@
+"""A page's links: found, resolved and filtered."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Literal
+
+from ..urls import EDGE_SPACE, absolute, domain_of, host_of, hostname_of
+
+Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]]
+Scope = Literal["host", "domain", "all"]
+
+_MAX_REMEMBERED = 2048
+_MAX_REMEMBERED_LENGTH = 256
+
+
+def resolve_all(references: Iterable[str], base: str, encoding: str) -> list[str | None]:
+    """`absolute` for each distinct reference, in order.
+
+    Pages in one folder share most of their links, so answers are remembered for each folder.
+    """
+    known = _folder_memory(base.partition("?")[0].rpartition("/")[0], encoding)
+    urls: list[str | None] = []
+    for reference in {reference.strip(EDGE_SPACE).partition("#")[0]: None for reference in references}:
+        url = known.get(reference)
+        if url is None:
+            # The mark keeps a space that stood before a fragment from being stripped as trailing space.
+            url = absolute(reference + "#", base, encoding)
+            if url is not None and len(url) <= _MAX_REMEMBERED_LENGTH and not _names_own_page(reference):
+                if len(known) >= _MAX_REMEMBERED:
+                    known.clear()
+                known[reference] = url
+        urls.append(url)
+    return urls
+
+
+@lru_cache(maxsize=32)
+def _folder_memory(folder: str, encoding: str) -> dict[str, str]:
+    return {}
+
+
+def _names_own_page(reference: str) -> bool:
+    """Whether the reference may have no path (``, `?page=2`, `http:?page=2`), and so depends on more than the folder."""
+    path = reference.partition("?")[0].rstrip(EDGE_SPACE)
+    return not path or path[-1] == ":"
+
+
+def choose(
+    urls: Iterable[str | None], allow: Patterns | None, deny: Patterns | None, scope: Scope, site: str
+) -> list[str]:
+    """The distinct URLs that are in `scope` as seen from the host `site`, match `allow` and do not match `deny`."""
+    chosen = [url for url in dict.fromkeys(urls) if url]
+    if scope == "host":
+        bare = site.removeprefix("www.")
+        own = (f"https://{site}/", f"http://{site}/")
+        chosen = [url for url in chosen if url.startswith(own) or host_of(url).removeprefix("www.") == bare]
+    elif scope == "domain":
+        domain = domain_of(hostname_of(site))
+        chosen = [url for url in chosen if domain_of(hostname_of(host_of(url))) == domain]
+    elif scope != "all":
+        raise ValueError(f"scope must be 'host', 'domain' or 'all', not {scope!r}")
+    if allow is not None:
+        chosen = list(filter(_matcher(allow), chosen))
+    if deny is not None:
+        denied = _matcher(deny)
+        chosen = [url for url in chosen if not denied(url)]
+    return chosen
+
+
+def _matcher(patterns: Patterns) -> Callable[[str], object]:
+    if isinstance(patterns, str | re.Pattern):
+        return _compile(patterns).search
+    compiled = [_compile(pattern) for pattern in patterns]
+    return lambda url: any(pattern.search(url) for pattern in compiled)
+
+
+@lru_cache(maxsize=256)
+def _compile(pattern: str | re.Pattern[str]) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"The link pattern {pattern!r} is not a regular expression: {error}") from None

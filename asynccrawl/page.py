@@ -1,0 +1,153 @@
+"""What a processor is given, and where it leaves its results."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, Self
+
+from multidict import CIMultiDict, CIMultiDictProxy
+
+from .extract.document import Document
+from .extract.links import resolve_all
+from .extract.selection import Selection
+from .items import check_item, snapshot
+from .redact import redact
+from .request import Request
+from .response import SavedFile
+from .urls import absolute
+
+Target = str | Request | Selection | None
+
+
+class Page(Document):
+    """A downloaded page. Its items and links count only if the processor returns."""
+
+    file: SavedFile | None = None
+    retry_reason: str | None = None
+    lost_session = False
+    bad_links = 0
+    fetcher: "Callable[[Request], Awaitable[Page]] | None" = None
+
+    def __init__(
+        self,
+        request: Request,
+        url: str,
+        status: int,
+        headers: CIMultiDictProxy[str] | bytes,
+        body: bytes,
+        content_type: str = "",
+        charset: str | None = None,
+        site: str | None = None,
+    ) -> None:
+        Document.__init__(self, url, body, content_type, charset, site)
+        self.request = request
+        self.status = status
+        self._headers = headers
+        self.items: list[Any] = []
+        # A plain link stays a string: most are duplicates, and never need to become a Request.
+        self.followed: list[str | Request] = []
+        self._listed: list[str] = []
+
+    @classmethod
+    def from_html(
+        cls,
+        html: str | bytes,
+        url: str = "https://example.org/",
+        *,
+        status: int = 200,
+        headers: Mapping[str, str] | None = None,
+        **request_fields: Any,
+    ) -> Self:
+        """A page with no network behind it. Bytes are decoded as a downloaded body is."""
+        request = Request(url, **request_fields)
+        if absolute(url) is None:
+            raise ValueError(f"url must be an absolute http(s) URL, not {redact(url)!r}")
+        fields = CIMultiDictProxy(CIMultiDict(headers or {}))
+        body, charset = (html.encode(errors="replace"), "utf-8") if isinstance(html, str) else (html, None)
+        return cls(request, request.url, status, fields, body, fields.get("Content-Type", ""), charset)
+
+    @property
+    def headers(self) -> CIMultiDictProxy[str]:
+        """The response's headers; names are case-insensitive."""
+        if isinstance(self._headers, bytes):
+            lines = self._headers.decode(errors="surrogateescape").split("\n")
+            self._headers = CIMultiDictProxy(CIMultiDict(line.partition(":")[::2] for line in lines if line))
+        return self._headers
+
+    @property
+    def extra(self) -> dict[str, Any]:
+        return self.request.extra
+
+    @property
+    def requests(self) -> list[Request]:
+        """What the processor has followed so far."""
+        depth = self.request.depth + 1
+        return [Request.restore(link, depth, None) if isinstance(link, str) else link for link in self.followed]
+
+    def emit(self, item: Any) -> None:
+        """Hand an item, as it is now, to the pipelines."""
+        if type(item) is not dict:
+            check_item(item)
+        self.items.append(snapshot(item))
+
+    def follow(self, targets: Target | Iterable[Target], **request_fields: Any) -> None:
+        """Crawl a URL, a Request, a Selection of links, or many of them. `None` is no link at all."""
+        if targets is None:
+            return
+        many = [targets] if isinstance(targets, str | Request | Selection) else list(targets)
+        fields = Request("", **request_fields).fields() if request_fields else None
+        if all(type(target) is str for target in many):
+            self._follow_urls(many, fields, request_fields)  # type: ignore[arg-type]
+            return
+        for target in many:
+            if isinstance(target, Request):
+                self._follow_urls([target.url], target.fields() | (fields or {}), {})
+            elif isinstance(target, Selection):
+                self._follow_urls(target.hrefs(), fields, request_fields)
+            elif isinstance(target, str):
+                self._follow_urls([target], fields, request_fields)
+            elif target is not None:
+                raise TypeError(f"follow() takes URLs, Requests or Selections, not {type(target).__name__}")
+
+    def _follow_urls(self, references: list[str], fields: dict[str, Any] | None, given: dict[str, Any]) -> None:
+        for url in resolve_all(references, self._base_for(references), self.encoding):
+            if url is None:
+                self.bad_links += 1
+            elif fields:
+                # A GET form changes the URL itself.
+                final = Request(url, **given).url if "form" in given else url
+                self.followed.append(Request.restore(final, self.request.depth + 1, fields))
+            else:
+                self.followed.append(url)
+
+    def _base_for(self, references: list[str]) -> str:
+        """Looking for `<base>` costs a parse, which absolute URLs do not need."""
+        if self._base is None and all(reference.startswith(("http://", "https://")) for reference in references):
+            return self.url
+        return self.base_url
+
+    def retry(self, reason: str = "the processor asked for a retry") -> None:
+        """Discard this page's items and links, and fetch it again, within the site's `retries`."""
+        self.retry_reason = str(reason)
+
+    def session_lost(self) -> None:
+        """Like `retry`, and run the site's `login` again first."""
+        self.retry("the session was lost")
+        self.lost_session = True
+
+    async def fetch(self, target: str | Request, **request_fields: Any) -> "Page":
+        """Fetch another page now, under the crawl's rules. Raises `FetchError` if that fails."""
+        if self.fetcher is None:
+            raise RuntimeError("page.fetch() works only in an `async def` processor of a running spider")
+        request = as_request(target, request_fields)
+        request.url = absolute(request.url, self._base_for([request.url]), self.encoding) or request.url
+        request.depth = self.request.depth + 1
+        return await self.fetcher(request)
+
+    def __repr__(self) -> str:
+        return f"<Page {self.status} {redact(self.url)}>"
+
+
+def as_request(target: str | Request, fields: dict[str, Any]) -> Request:
+    """A new Request, from a URL or a Request and the fields that override its own."""
+    if isinstance(target, Request):
+        return Request.restore(target.url, 0, target.fields() | (Request("", **fields).fields() if fields else {}))
+    return Request(target, **fields)

@@ -1,0 +1,21 @@
+"""Making text fit for logs, reports and `repr`."""
+
+import re
+
+_USERINFO = re.compile(r"(?<=://)[^/\s?#]*@")
+_SECRET_PARAMETER = re.compile(
+    r"([?&;](?:[\w.-]{0,40}(?:token|secret|passw(?:or)?d|signature|credential|api[_-]?key|access[_-]?key|session[_-]?id)"
+    r"|key|sig|pwd|pass|auth|jwt)=)[^&\s'\"]+",
+    re.IGNORECASE,
+)
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def redact(text: str) -> str:
+    """`text` without the passwords and tokens of any URL in it, and unable to drive a terminal."""
+    return printable(_SECRET_PARAMETER.sub(r"\1***", _USERINFO.sub("***@", text)))
+
+
+def printable(text: str) -> str:
+    """`text` with control characters, other than tabs and line feeds, written as JSON escapes."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

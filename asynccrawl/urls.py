@@ -1,0 +1,89 @@
+"""URLs as the WHATWG URL Standard reads them.
+
+Apart from `absolute`, the functions here take URLs that it has already normalised, so they can cut strings instead of
+parsing again.
+"""
+
+import re
+from functools import cache, lru_cache
+from typing import Any
+from urllib.parse import quote
+
+import can_ada
+
+# What a URL parser strips from both ends of its input.
+EDGE_SPACE = "".join(map(chr, range(0x21)))
+
+_NON_ASCII = re.compile(r"[^\x00-\x7f]+")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_QUERY_SAFE = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in "\"#'<>")
+# The standard encodes queries as UTF-8 on pages in these encodings.
+_UTF8_QUERIES = frozenset({"utf-8", "utf-16-le", "utf-16-be", "replacement", "x-user-defined"})
+
+
+def absolute(reference: str, base: str | None = None, encoding: str = "utf-8") -> str | None:
+    """The http(s) URL that `reference` names, without its fragment, or None if it names none.
+
+    `encoding` is that of the page that holds the reference: a browser writes the query in it.
+    """
+    if not reference.isascii():
+        reference = _SURROGATE.sub("\ufffd", reference)
+        if encoding not in _UTF8_QUERIES:
+            path, mark, query = reference.partition("?")
+            reference = path + mark + _NON_ASCII.sub(lambda run: _escape(run[0], encoding), query)
+    try:
+        url = (can_ada.parse(reference) if base is None else _parsed(base) + reference).href
+    except ValueError:
+        return None
+    return url.partition("#")[0] if url.startswith(("http://", "https://")) else None
+
+
+_parsed = lru_cache(maxsize=64)(can_ada.parse)
+
+
+def _escape(text: str, encoding: str) -> str:
+    parts = []
+    for piece in re.split(r"(&#\d+;)", text.encode(encoding, "xmlcharrefreplace").decode("latin-1")):
+        parts.append(quote(piece, safe="" if piece.startswith("&#") else _QUERY_SAFE, encoding="latin-1"))
+    return "".join(parts)
+
+
+def host_of(url: str) -> str:
+    """The host, with its port unless that is the scheme's default."""
+    authority = url.split("/", 3)[2]
+    return authority.rpartition("@")[2] if "@" in authority else authority
+
+
+def origin_of(url: str) -> str:
+    return ("https://" if url[4] == "s" else "http://") + host_of(url)
+
+
+def hostname_of(host: str) -> str:
+    """A host without its port."""
+    return host if host.endswith("]") else host.rpartition(":")[0] or host
+
+
+def is_ip(hostname: str) -> bool:
+    # The standard reads every host that ends in a number as an IPv4 address.
+    return hostname.startswith("[") or hostname.rpartition(".")[2].isdigit()
+
+
+def is_within(hostname: str, domain: str) -> bool:
+    return hostname == domain or hostname.endswith("." + domain)
+
+
+@lru_cache(maxsize=4096)
+def domain_of(hostname: str) -> str:
+    """The registrable domain (`example.co.uk`), or the name itself if it has none."""
+    return hostname if is_ip(hostname) else _public_suffixes().privatesuffix(hostname) or hostname
+
+
+def is_public_suffix(name: str) -> bool:
+    return bool(_public_suffixes().is_public(name))
+
+
+@cache
+def _public_suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()
