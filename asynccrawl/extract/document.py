@@ -1,18 +1,28 @@
 """A body and its address, decoded and parsed only as far as it is read."""
 
+import codecs
+from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-from selectolax.lexbor import LexborHTMLParser
 from w3lib.encoding import html_encoding, html_to_unicode
 
-from ..urls import absolute, host_of
-from .links import Patterns, Scope, choose, resolve_all
+from ..urls import host_of
+from .css import compile_css
+from .links import Patterns, Scope, choose, references, resolve_all
+from .media import Kind, declared_kind, sniffed_kind
+from .patterns import Pattern, compile_regex, find_all
 from .selection import Selection
+from .tree import Tree
 
 
 class Document:
     """`url` is normalised. `charset` overrides `content_type`'s. `site` is the host that `links()` stays on."""
+
+    _encoding: str | None = None
+    _text: str | None = None
+    _parsed: Tree | None = None
+    _base: str | None = None
+    _fetched: float | None = None
 
     def __init__(
         self, url: str, body: bytes, content_type: str = "", charset: str | None = None, site: str | None = None
@@ -22,10 +32,6 @@ class Document:
         self._content_type = content_type
         self._charset_header = f"text/html; charset={charset}" if charset else content_type
         self._site = site
-        self._encoding: str | None = None
-        self._text: str | None = None
-        self._tree: LexborHTMLParser | None = None
-        self._base: str | None = None
 
     @property
     def encoding(self) -> str:
@@ -40,43 +46,66 @@ class Document:
             self._text = html_to_unicode(self._charset_header, self.body, url=self.url)[1]
         return self._text
 
-    def json(self) -> Any:
-        return msgspec.json.decode(self.text)
+    @property
+    def base_url(self) -> str:
+        """What relative links resolve against."""
+        if self._base is None:
+            self._base = self._tree().base_url()
+        return self._base
 
     def css(self, query: str) -> Selection:
-        return Selection(self._html(), query)
+        """What a CSS selector matches. `::text` and `::attr(name)` give strings."""
+        compiled = compile_css(query)
+        tree = self._tree()
+        root = tree.root()
+        return Selection(tree, [] if root is None else [root], compiled)
+
+    def xpath(self, query: str, namespaces: Mapping[str, str] | None = None, **variables: Any) -> Selection:
+        """What an XPath gives. Keywords bind `$variables`; an XML page's own prefixes are already bound."""
+        tree = self._tree()
+        root = tree.full_root()
+        return Selection(tree, [] if root is None else [root]).xpath(query, namespaces, **variables)
+
+    def regex(self, pattern: Pattern) -> Selection:
+        """The groups of each match in the page's source (or all of the match, if there are none)."""
+        tree = self._tree()
+        return Selection(tree, [*find_all(compile_regex(pattern), self.text, markup=tree.kind != "other")])
 
     def links(
         self,
         allow: Patterns | None = None,
         *,
         deny: Patterns | None = None,
-        within: str | None = None,
+        within: str | Selection | None = None,
         scope: Scope = "host",
     ) -> list[str]:
-        """Absolute, distinct http(s) URLs without fragments, in document order."""
-        references = []
-        base = None
-        for node in self._html().css("[href]"):
-            tag = node.tag
-            if tag == "a" or tag == "area":
-                references.append(node.attrs["href"] or "")
-            elif tag == "base" and base is None:
-                base = node.attrs["href"] or ""
-        self._base = (base and absolute(base, self.url, self.encoding)) or self.url
-        urls = resolve_all(references, self._base, self.encoding)
+        """Absolute, distinct http(s) URLs without fragments, in document order.
+
+        `allow` and `deny` are regular expressions, searched for in the URL. `within` is a selector or a Selection.
+        """
+        tree = self._tree()
+        found = references(tree) if within is None else self._select(within).css("a, area").hrefs()
+        urls = resolve_all(found, self.base_url, tree.encoding)
         return choose(urls, allow, deny, scope, self._site or host_of(self.url))
 
-    @property
-    def base_url(self) -> str:
-        """What relative links resolve against."""
-        if self._base is None:
-            node = self._html().css_first("base[href]")
-            self._base = (node and absolute(node.attrs["href"] or "", self.url, self.encoding)) or self.url
-        return self._base
+    def _select(self, selector: str | Selection) -> Selection:
+        """A string is CSS, unless it starts as only an XPath can."""
+        if isinstance(selector, Selection):
+            return selector
+        return self.xpath(selector) if selector.startswith(("/", "./", "(")) else self.css(selector)
 
-    def _html(self) -> LexborHTMLParser:
-        if self._tree is None:
-            as_is = self.encoding == "utf-8" and not self.body.startswith(b"\xef\xbb\xbf")
-            self._tree = LexborHTMLParser(self.body if as_is else self.text)
-        return self._tree
+    def _tree(self) -> Tree:
+        if self._parsed is None:
+            kind = declared_kind(self._content_type) or self._sniff()
+            if kind == "other":
+                self._parsed = Tree(b"", kind, self.url, "utf-8")
+            else:
+                encoding = self.encoding
+                # The parsers take UTF-8 as it is, which saves decoding it.
+                markup = self.body.removeprefix(codecs.BOM_UTF8) if encoding == "utf-8" else self.text.encode()
+                self._parsed = Tree(markup, kind, self.url, encoding)
+        return self._parsed
+
+    def _sniff(self) -> Kind:
+        start = html_to_unicode(self._charset_header, self.body[:4096])[1]
+        return sniffed_kind(start, known_text=self._charset_header != self._content_type)

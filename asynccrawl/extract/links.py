@@ -5,13 +5,38 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Literal
 
-from ..urls import EDGE_SPACE, absolute, domain_of, host_of, hostname_of
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]]
+from ..urls import EDGE_SPACE, absolute, domain_of, host_of, hostname_of
+from .patterns import Pattern, compile_regex
+from .tree import Tree, lexbor
+
+Patterns = Pattern | Iterable[Pattern]
 Scope = Literal["host", "domain", "all"]
 
 _MAX_REMEMBERED = 2048
 _MAX_REMEMBERED_LENGTH = 256
+# Comparing a tag's number is four times as quick as asking for its name.
+_A, _AREA, _BASE = (node.tag_id for node in LexborHTMLParser("<a href><area href><base href>").css("[href]"))
+
+
+def references(tree: Tree) -> list[str]:
+    """The `href` of every link. The same pass finds the page's `<base>`."""
+    root = tree.root()
+    if root is None:
+        return []
+    if not isinstance(root, LexborNode):
+        return [link.attr("href") or "" for link in root.select("a[href], area[href]")]
+    found = []
+    for node in lexbor.engine.find("[href]", root):
+        tag = node.tag_id
+        if tag == _A or tag == _AREA:  # noqa: SIM109
+            found.append(node.attrs["href"] or "")
+        elif tag == _BASE and tree.base is None:
+            tree.set_base(node.attrs["href"])
+    if tree.base is None:
+        tree.base = tree.url
+    return found
 
 
 def resolve_all(references: Iterable[str], base: str, encoding: str) -> list[str | None]:
@@ -69,14 +94,6 @@ def choose(
 
 def _matcher(patterns: Patterns) -> Callable[[str], object]:
     if isinstance(patterns, str | re.Pattern):
-        return _compile(patterns).search
-    compiled = [_compile(pattern) for pattern in patterns]
+        return compile_regex(patterns).search
+    compiled = [compile_regex(pattern) for pattern in patterns]
     return lambda url: any(pattern.search(url) for pattern in compiled)
-
-
-@lru_cache(maxsize=256)
-def _compile(pattern: str | re.Pattern[str]) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern)
-    except re.error as error:
-        raise ValueError(f"The link pattern {pattern!r} is not a regular expression: {error}") from None

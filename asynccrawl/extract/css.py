@@ -1,0 +1,93 @@
+"""Running CSS selectors, with parsel's `::text` and `::attr()`."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from selectolax.lexbor import LexborNode
+
+from . import xpath
+from .tree import Match, Node, Tree, lexbor
+
+# Lexbor has no `:scope`, so the context element wears this attribute while a query needs to name it.
+SCOPE = "asynccrawl-scope"
+
+_TAG_ALONE = re.compile(r"([a-z][a-z0-9]*)(::text)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """A selector as Lexbor takes it: from the root, and from an element. None where only XPath can express it."""
+
+    source: str
+    from_root: str | None = None
+    from_element: str | None = None
+    own_text: bool = False
+    all_text: bool = False
+    attribute: str | None = None
+
+
+@lru_cache(maxsize=1024)
+def compile_css(source: str) -> Query:
+    # The commonest selector of all does not pay for importing the selector parser.
+    if plain := _TAG_ALONE.fullmatch(source):
+        return Query(source, plain[1], plain[1], own_text=bool(plain[2]))
+    from .translate import for_lexbor
+
+    return Query(source, **for_lexbor(source, SCOPE))
+
+
+def select(tree: Tree, context: Node, query: Query, *, first: bool = False) -> list[Match]:
+    """Matches at or under `context`, in document order. With `first`, the rest may be left out."""
+    selector = query.from_root if context is tree.fast else query.from_element
+    if selector is None or not isinstance(context, LexborNode):
+        from .translate import to_xpath
+
+        return xpath.select(tree, context, to_xpath(query.source, xml=tree.kind == "xml"))
+    nodes = _find(context, selector, first)
+    if query.attribute is not None:
+        return [node.attrs[query.attribute] or "" for node in nodes]
+    if not (query.own_text or query.all_text):
+        return list(nodes)
+    if first and nodes:
+        child = nodes[0].first_child
+        if child is not None and child.is_text_node:
+            return [child.text_content or ""]
+        nodes = _find(context, selector, False)
+    return _texts(nodes, query.all_text)
+
+
+def _find(context: LexborNode, selector: str, first: bool) -> list[LexborNode]:
+    find = lexbor.engine.find_first if first else lexbor.engine.find  # type: ignore[attr-defined]
+    if SCOPE not in selector:
+        return find(selector, context)
+    context.attrs[SCOPE] = ""
+    try:
+        return find(selector, context)
+    finally:
+        del context.attrs[SCOPE]
+
+
+def _texts(nodes: list[LexborNode], deep: bool) -> list[Match]:
+    """The text nodes in `nodes` (or anywhere under them), each once and in document order though matches may nest."""
+    texts: list[Match] = []
+    waiting = {node.mem_id for node in nodes}
+    for node in nodes:
+        if node.mem_id not in waiting:
+            continue
+        child = node.first_child
+        if child is None:
+            continue
+        if child.is_text_node and child.next is None:
+            texts.append(child.text_content or "")
+            continue
+        matched = {node.mem_id}
+        for inner in node.traverse(include_text=True):
+            text = inner.text_content if inner.is_text_node else None
+            if text is None:
+                if inner.mem_id in waiting:
+                    waiting.remove(inner.mem_id)
+                    matched.add(inner.mem_id)
+            elif deep or inner.parent.mem_id in matched:  # type: ignore[union-attr]
+                texts.append(text)
+    return texts
