@@ -4,6 +4,9 @@ import math
 import re
 from collections.abc import Mapping
 
+from .redact import redact
+from .urls import absolute
+
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _NOT_IN_HEADERS = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 
@@ -50,3 +53,11 @@ def checked_headers(name: str, headers: Mapping[str, str]) -> dict[str, str]:
         check_token(f"A name in {name}", header)
         check_header_value(f"{name}[{header!r}]", value)
     return {header.title(): value for header, value in headers.items()}
+
+
+def checked_url(url: str) -> str:
+    normalised = absolute(url)
+    if normalised is None:
+        hint = "" if "://" in url else "; start it with https:// or http://"
+        raise ValueError(f"{redact(url)[:200]!r} is not an absolute http(s) URL{hint}")
+    return normalised

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
+from .checks import checked_url
 from .extract.document import Document
 from .extract.links import resolve_all
 from .extract.selection import Selection
@@ -44,7 +45,6 @@ class Page(Document):
         self.items: list[Any] = []
         # A plain link stays a string: most are duplicates, and never need to become a Request.
         self.followed: list[str | Request] = []
-        self._listed: list[str] = []
 
     @classmethod
     def from_html(
@@ -57,9 +57,7 @@ class Page(Document):
         **request_fields: Any,
     ) -> Self:
         """A page with no network behind it. Bytes are decoded as a downloaded body is."""
-        request = Request(url, **request_fields)
-        if absolute(url) is None:
-            raise ValueError(f"url must be an absolute http(s) URL, not {redact(url)!r}")
+        request = Request(checked_url(url), **request_fields)
         fields = CIMultiDictProxy(CIMultiDict(headers or {}))
         body, charset = (html.encode(errors="replace"), "utf-8") if isinstance(html, str) else (html, None)
         return cls(request, request.url, status, fields, body, fields.get("Content-Type", ""), charset)
@@ -123,6 +121,23 @@ class Page(Document):
         if self._base is None and all(reference.startswith(("http://", "https://")) for reference in references):
             return self.url
         return self.base_url
+
+    def form(
+        self,
+        selector: str | Selection = "form",
+        data: Mapping[str, Any] | None = None,
+        *,
+        click: str | bool = True,
+        **request_fields: Any,
+    ) -> Request:
+        """The Request that a browser would send for a form, with `data` filled in. Pass it to `follow` or `fetch`.
+
+        `click` selects the button to press: by default the one that `data` names or else the first, and False for none.
+        """
+        method, url, body, headers = self._submit(selector, data or {}, click)
+        merged = CIMultiDict(headers)
+        merged.update(request_fields.pop("headers", None) or {})
+        return Request(url, **{"method": method, "body": body, "headers": merged, **request_fields})
 
     def retry(self, reason: str = "the processor asked for a retry") -> None:
         """Discard this page's items and links, and fetch it again, within the site's `retries`."""

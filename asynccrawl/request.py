@@ -140,6 +140,10 @@ class Request:
         return f"Request({redact(self.url)!r}{''.join(f', {name}={getattr(self, name)!r}' for name in shown)})"
 
 
+class Found(Request):
+    """A seed that a source found on the web, as in a sitemap. It counts as a link, and its origin is not the user's."""
+
+
 def _payload(body: bytes | str | None, form: Any, json: Any) -> tuple[bytes | None, str | None]:
     if sum(part is not None for part in (body, form, json)) > 1:
         raise ValueError("Give only one of body, form and json")

@@ -7,7 +7,7 @@ parsing again.
 import re
 from functools import cache, lru_cache
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import can_ada
 
@@ -26,16 +26,28 @@ def absolute(reference: str, base: str | None = None, encoding: str = "utf-8") -
 
     `encoding` is that of the page that holds the reference: a browser writes the query in it.
     """
+    url = resolve(reference, base, encoding)
+    return url.partition("#")[0] if url is not None and url.startswith(("http://", "https://")) else None
+
+
+def resolve(reference: str, base: str | None = None, encoding: str = "utf-8") -> str | None:
+    """Like `absolute`, for a URL that is shown and not fetched: any scheme will do, and the fragment stays."""
     if not reference.isascii():
         reference = _SURROGATE.sub("\ufffd", reference)
         if encoding not in _UTF8_QUERIES:
-            path, mark, query = reference.partition("?")
-            reference = path + mark + _NON_ASCII.sub(lambda run: _escape(run[0], encoding), query)
+            rest, hash_mark, fragment = reference.partition("#")
+            path, mark, query = rest.partition("?")
+            query = _NON_ASCII.sub(lambda run: _escape(run[0], encoding), query)
+            reference = path + mark + query + hash_mark + fragment
     try:
-        url = (can_ada.parse(reference) if base is None else _parsed(base) + reference).href
+        return (can_ada.parse(reference) if base is None else _parsed(base) + reference).href
     except ValueError:
         return None
-    return url.partition("#")[0] if url.startswith(("http://", "https://")) else None
+
+
+def output_encoding(encoding: str) -> str:
+    """The encoding in which a page in `encoding` writes its queries and forms."""
+    return "utf-8" if encoding in _UTF8_QUERIES else encoding
 
 
 _parsed = lru_cache(maxsize=64)(can_ada.parse)
@@ -87,3 +99,13 @@ def _public_suffixes() -> Any:
     from publicsuffixlist import PublicSuffixList
 
     return PublicSuffixList()
+
+
+def split_userinfo(url: str) -> tuple[str, tuple[str, str] | None]:
+    """The URL without `user:password@`, and those two."""
+    scheme, _, authority, rest = url.split("/", 3)
+    userinfo, at, host = authority.rpartition("@")
+    if not at:
+        return url, None
+    user, _, password = userinfo.partition(":")
+    return f"{scheme}//{host}/{rest}", (unquote(user), unquote(password))

@@ -1,0 +1,1 @@
+"""Getting pages: the rules of the web around a Downloader that sends one hop."""

@@ -1,0 +1,115 @@
+"""Remembered responses: on disk for development, and in memory for pages that are revisited."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from multidict import CIMultiDict
+from xxhash import xxh3_128_hexdigest
+
+from ..disk import DiskThread
+from ..hop import Hop
+from ..response import Response, SavedFile
+
+MEMORY_BYTES = 64 * 2**20
+
+_VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
+_NOT_IN_KEY = frozenset({"Cookie", "Referer", "User-Agent"})
+
+
+class _Record(msgspec.Struct, array_like=True):
+    status: int
+    headers: list[tuple[bytes, bytes]]
+    body: bytes
+    file: tuple[str, int, str] | None
+
+
+def cache_key(hop: Hop, visit: int) -> str:
+    """`visit` tells apart the times that one chain of redirects passes through a URL, as it does to get a cookie."""
+    headers = sorted(item for item in hop.headers.items() if item[0] not in _NOT_IN_KEY)
+    return xxh3_128_hexdigest(msgspec.msgpack.encode((hop.method, hop.url, hop.body, headers, hop.save_to, visit)))
+
+
+def ask_if_changed(hop: Hop, known: Response) -> bool:
+    """Make the hop conditional, if the known response allows that and the user has not done so."""
+    if hop.method != "GET" or known.status != 200 or any(name in hop.headers for name in _VALIDATORS.values()):
+        return False
+    conditions = {ask: known.headers[given] for given, ask in _VALIDATORS.items() if given in known.headers}
+    hop.headers.update(conditions)
+    return bool(conditions)
+
+
+def refreshed(known: Response, not_modified: Response) -> Response:
+    headers = CIMultiDict(known.headers)
+    headers.popall("Set-Cookie", None)
+    headers.update([item for item in not_modified.headers.items() if not item[0].lower().startswith("content-")])
+    return Response(known.status, headers, known.body, known.file)
+
+
+class MemoryCache:
+    """Keeps only what can be revalidated."""
+
+    def __init__(self) -> None:
+        self._responses: dict[str, Response] = {}
+        self._size = 0
+
+    async def get(self, key: str) -> Response | None:
+        return self._responses.get(key)
+
+    async def put(self, key: str, response: Response) -> None:
+        self._forget(key)
+        if response.status == 200 and response.file is None and any(name in response.headers for name in _VALIDATORS):
+            self._responses[key] = response
+            self._size += _weight(response)
+            while self._size > MEMORY_BYTES:
+                self._forget(next(iter(self._responses)))
+
+    def _forget(self, key: str) -> None:
+        if response := self._responses.pop(key, None):
+            self._size -= _weight(response)
+
+
+def _weight(response: Response) -> int:
+    return len(response.body) + 2048
+
+
+class DiskCache:
+    """One file for each response. Only its owner can read the folder, since responses hold cookies."""
+
+    def __init__(self, folder: Path, disk: DiskThread) -> None:
+        self._folder = folder
+        self._disk = disk
+
+    async def get(self, key: str) -> Response | None:
+        return await self._disk.run(self._read, self._folder / key[:2] / key)
+
+    async def put(self, key: str, response: Response) -> None:
+        # An answer that says "not now" would be replayed for ever.
+        if response.status < 500 and response.status not in (304, 401, 403, 407, 408, 429):
+            await self._disk.run(self._write, self._folder / key[:2] / key, response)
+
+    @staticmethod
+    def _read(path: Path) -> Response | None:
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            record = msgspec.msgpack.decode(path.read_bytes(), type=_Record)
+            file = record.file and SavedFile(Path(record.file[0]), *record.file[1:])
+            if not file or file.path.stat().st_size == file.size:
+                headers = [
+                    (name.decode("latin-1"), value.decode(errors="surrogateescape")) for name, value in record.headers
+                ]
+                return Response(record.status, headers, record.body, file or None)
+        return None
+
+    @staticmethod
+    def _write(path: Path, response: Response) -> None:
+        headers = [
+            (name.encode("latin-1", "replace"), value.encode(errors="surrogateescape"))
+            for name, value in response.headers.items()
+        ]
+        file = response.file and (str(response.file.path), response.file.size, response.file.sha256)
+        path.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(0o700, exist_ok=True)
+        part = path.with_suffix(f".{os.getpid()}")
+        part.write_bytes(msgspec.msgpack.encode(_Record(response.status, headers, response.body, file or None)))
+        part.replace(path)

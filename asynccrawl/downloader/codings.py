@@ -1,0 +1,114 @@
+"""Undoing content codings in bounded pieces.
+
+aiohttp can do this itself, but takes a stream that was cut short for a whole one.
+"""
+
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..hop import Fault
+
+ACCEPT_ENCODING = "gzip, deflate, br, zstd"
+
+_PIECE = 2**20
+_MAX_CODINGS = 4
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
+
+class _Frames:
+    """A zlib or zstd stream. More frames may follow the first; browsers ignore anything else after it."""
+
+    def __init__(self, coding: str) -> None:
+        self._coding = coding
+        self._magic = {"gzip": b"\x1f\x8b", "zstd": _ZSTD_MAGIC}.get(coding)
+        self._frame: Any = None
+        self._held = b""
+        self._begun = self._trailing = False
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        while data and not self._trailing:
+            if self._frame is None:
+                data, self._held = self._held + data, b""
+                if len(data) < 2:
+                    self._held = data
+                    return
+                if self._begun and not (self._magic and self._magic.startswith(data[: len(self._magic)])):
+                    self._trailing = True
+                    return
+                self._frame, self._begun = self._start(data), True
+            frame = self._frame
+            while True:
+                piece = frame.decompress(data, _PIECE)
+                yield piece
+                data = getattr(frame, "unconsumed_tail", b"")
+                if frame.eof or (len(piece) < _PIECE and not data):
+                    break
+            if frame.eof:
+                data, self._frame = frame.unused_data, None
+
+    def _start(self, head: bytes) -> Any:
+        if self._coding == "zstd":
+            if sys.version_info >= (3, 14):
+                from compression import zstd
+            else:
+                from backports import zstd
+            return zstd.ZstdDecompressor()
+        if self._coding == "gzip":
+            return zlib.decompressobj(zlib.MAX_WBITS | 16)
+        wrapped = head[0] & 0x0F == 8 and int.from_bytes(head[:2]) % 31 == 0
+        return zlib.decompressobj(zlib.MAX_WBITS if wrapped else -zlib.MAX_WBITS)
+
+    def is_whole(self) -> bool:
+        return self._frame is None and (self._begun or not self._held)
+
+
+class _Brotli:
+    def __init__(self) -> None:
+        import brotli
+
+        self._stream = brotli.Decompressor()
+        self._begun = False
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        self._begun = self._begun or bool(data)
+        while not self._stream.is_finished():
+            piece = self._stream.process(data, output_buffer_limit=_PIECE)
+            yield piece
+            data = b""
+            if not piece and self._stream.can_accept_more_data():
+                break
+
+    def is_whole(self) -> bool:
+        return not self._begun or self._stream.is_finished()
+
+
+class Decoder:
+    """Undoes a `Content-Encoding`. Names that are no coding, such as `utf-8` or `none`, are ignored, as in browsers."""
+
+    def __init__(self, header: str) -> None:
+        self._header = header
+        names = [name.strip().removeprefix("x-") for name in reversed(header.lower().split(","))]
+        known = [name for name in names if name in ("gzip", "deflate", "br", "zstd")]
+        if len(known) > _MAX_CODINGS or "compress" in names:
+            raise Fault(f"the body has a Content-Encoding that cannot be undone: {header[:80]}", passing=False)
+        self._layers = [_Brotli() if name == "br" else _Frames(name) for name in known]
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        pieces: Iterable[bytes] = (data,)
+        for layer in self._layers:
+            pieces = _through(layer, pieces)
+        try:
+            yield from pieces
+        except Exception as error:
+            raise Fault(f"the body is not valid {self._header}: {error}") from None
+
+    def finish(self) -> None:
+        if not all(layer.is_whole() for layer in self._layers):
+            raise Fault(f"the {self._header} body was cut short")
+
+
+def _through(layer: _Frames | _Brotli, pieces: Iterable[bytes]) -> Iterator[bytes]:
+    for piece in pieces:
+        yield from layer.feed(piece)

@@ -1,0 +1,43 @@
+"""Sessions that a site's `login` hook opens."""
+
+import asyncio
+from collections.abc import Mapping
+from time import monotonic
+
+from ..calls import call, describe
+from ..checks import checked_headers
+from ..site import Fetch, Site
+from .health import SHELVED_FOR
+
+
+class Session:
+    """One host's. Logins are numbered, so that many pages that saw the same session end cause one new login."""
+
+    def __init__(self) -> None:
+        self.number = 0
+        self.is_open = False
+        self.headers: dict[str, str] = {}
+        self.origin = ""  # where the headers belong
+        self.error: str | None = None
+        self._failed_at = 0.0
+        self._lock = asyncio.Lock()
+
+    def begin_run(self) -> None:
+        self._lock, self.error = asyncio.Lock(), None
+
+    def lost(self, number: int) -> None:
+        if number == self.number:
+            self.is_open = False
+
+    async def open(self, site: Site, origin: str, fetch: Fetch) -> None:
+        """Log in, unless another request has just done so. A failed login is not soon repeated: that locks accounts."""
+        async with self._lock:
+            if self.is_open or site.login is None or (self.error and monotonic() < self._failed_at + SHELVED_FOR):
+                return
+            try:
+                headers = await call(site.login, fetch)
+                self.headers = checked_headers("What login returns", headers) if isinstance(headers, Mapping) else {}
+            except Exception as error:
+                self.error, self._failed_at = f"the site's login failed: {describe(error)}", monotonic()
+            else:
+                self.number, self.is_open, self.origin, self.error = self.number + 1, True, origin, None

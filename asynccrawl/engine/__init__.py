@@ -1,0 +1,1 @@
+"""Wiring the stages together. Only this package knows them all."""

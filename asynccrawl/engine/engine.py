@@ -1,0 +1,250 @@
+"""One run of a crawl."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine, Iterable
+from contextlib import AsyncExitStack, suppress
+from time import monotonic
+from typing import Any
+
+from ..calls import call_optional
+from ..job import Download
+from ..pipelines import Console, Opening, Output
+from ..processor.stage import keep_busy, make_workers
+from ..report import Report, Stats
+from ..request import Request
+from ..scheduler.store import Opened, Settings
+from .events import Events, inside
+from .network import Network
+from .plan import Plan
+from .seeding import Seeder, Seeds
+from .settling import Consumer, Settler
+from .writing import Writer
+
+log = logging.getLogger("asynccrawl")
+
+# How long outputs get to write what is committed, once the run has been cancelled.
+FLUSH_AFTER_CANCEL = 5.0
+
+
+class Engine:
+    def __init__(self, plan: Plan, spider: object, added: list[Seeds], consumer: Consumer | None) -> None:
+        self.stats = Stats()
+        self.network = Network(plan, plan.scheduler, self.stats, keep_alive=plan.keep_alive)
+        self.dispatcher = self.network.dispatcher
+        self.ready = asyncio.Event()  # the network is running, or never will be
+        self.closing = False
+        self.has_consumer = consumer is not None
+        self._plan = plan
+        self._spider = spider
+        self.seeder = Seeder(self.dispatcher, self.network.intake, plan.concurrency, added, self._spawn, self._drain)
+        self._store = plan.scheduler.store
+        self._events = Events(plan.listeners)
+        self._outputs: dict[str, Output] = plan.outputs
+        if not (plan.outputs or plan.functions or consumer):
+            self._outputs = {"console": Console()}
+        self._settler = Settler(plan, self.network, self.stats, self._events, consumer, bool(self._outputs))
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._writing: list[asyncio.Task[None]] = []
+        self._errors: list[BaseException] = []
+        self._abandoned = asyncio.get_running_loop().create_future()
+        self._reason = "stopped"
+        self._known = False
+        self.task = asyncio.create_task(self._run(), name="asynccrawl")
+
+    async def result(self) -> Report:
+        """Wait for the run. If that wait is cancelled, so is the run, and its clean-up is seen through."""
+        try:
+            return await asyncio.shield(self.task)
+        except asyncio.CancelledError:
+            await self.cancel()
+            raise
+
+    async def cancel(self) -> None:
+        if not self.closing:
+            self.task.cancel()
+        timer = asyncio.get_running_loop().call_later(FLUSH_AFTER_CANCEL, _cancel, self._writing)
+        while not self.task.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([self.task])
+        timer.cancel()
+        self.ready.set()
+        if not self.task.cancelled():
+            self.task.exception()
+
+    async def _run(self) -> Report:
+        inside.set(self)
+        began = monotonic()
+        try:
+            async with AsyncExitStack() as stack:
+                try:
+                    await self._start(stack)
+                    await asyncio.wait([self.dispatcher.ended, self._abandoned], return_when=asyncio.FIRST_COMPLETED)
+                    if self.dispatcher.ended.done() and not self._errors:
+                        self._reason = self.dispatcher.ended.result()
+                finally:
+                    self.closing = self.dispatcher.stopping = True
+        finally:
+            self.ready.set()
+        if self._errors:
+            raise self._errors[0]
+        report = self._report(monotonic() - began)
+        await self._events.tell("on_end", report)
+        return report
+
+    async def _start(self, stack: AsyncExitStack) -> None:
+        """Start each part, and leave on `stack` what ends it. They end in the reverse order."""
+        plan, dispatcher, settler = self._plan, self.dispatcher, self._settler
+        workers = make_workers(
+            plan.processor,
+            plan.executor,
+            plan.workers,
+            concurrency=plan.concurrency,
+            live=settler.live,
+            timeout=plan.process_timeout,
+            fetch=self.network.fetcher.fetch,
+        )
+        settings = Settings(plan.name, tuple(self._outputs), plan.max_pages, plan.max_depth is not None, plan.fresh)
+        opened = await self._store.open(settings)
+        stack.push_async_callback(lambda: self._store.close(ended=self._reason != "stopped"))
+        plan.fresh, self._known = False, opened.known
+        await self._start_outputs(stack, opened)
+
+        plan.knowledge.jar.on_change = dispatcher.remember
+        stack.callback(setattr, plan.knowledge.jar, "on_change", None)
+        self._watch(await stack.enter_async_context(self.network.running()))
+        stack.push_async_callback(lambda: asyncio.gather(*(worker.close() for worker in workers)))
+        stack.push_async_callback(self._end_tasks)
+        self.ready.set()
+
+        await self._events.tell("on_start", self._spider)
+        self.seeder.start(plan.seeds)
+        for _ in range(plan.concurrency):
+            self._spawn(self._download())
+        for worker in workers:
+            self._spawn(keep_busy(worker, dispatcher.pages, settler.processed))
+        if settler.live:
+            self._spawn(settler.run_functions())
+
+    async def _start_outputs(self, stack: AsyncExitStack, opened: Opened) -> None:
+        plan = self._plan
+        openings = {
+            name: Opening(opened.crawl, opened.marks.get(name), plan.overwrite, plan.append) for name in self._outputs
+        }
+        for name, output in self._outputs.items():
+            await call_optional(output, "check", openings[name])
+        for name, output in self._outputs.items():
+            await call_optional(output, "open", openings[name])
+            stack.push_async_callback(call_optional, output, "close")
+            position, _ = await self._store.read_items(name, 0)
+            await self._store.advance(name, position, getattr(output, "mark", None))
+            writer = Writer(name, output, self._store, self.dispatcher)
+            self.dispatcher.on_step.append(writer.notify)
+            self._writing.append(task := self._watch(asyncio.create_task(writer.run(), name="asynccrawl-output")))
+            stack.push_async_callback(asyncio.wait, [task])
+            stack.callback(writer.finish)
+
+    async def _download(self) -> None:
+        dispatcher, visit, settler = self.dispatcher, self.network.fetcher.visit, self._settler
+        pages = dispatcher.pages
+        while True:
+            lease = await dispatcher.next_lease()
+            verdict = await visit(lease)
+            if type(verdict) is Download and verdict.job.hops is None:
+                await pages.put((-lease.priority, lease.id, lease, verdict))
+            else:
+                await settler.downloaded(lease, verdict)
+            del lease, verdict
+
+    async def fetch(self, request: Request) -> Download | None:
+        """None if this run is over before the page has come."""
+        await self.ready.wait()
+        if self.closing or self.task.done():
+            return None
+
+        async def attempt() -> Download | Exception:
+            try:
+                return await self.network.fetcher.fetch(request)
+            except Exception as error:
+                return error
+
+        self.dispatcher.holds += 1
+        self._tasks.add(task := asyncio.create_task(attempt()))
+        task.add_done_callback(self._tasks.discard)
+        try:
+            await asyncio.wait([task])
+        finally:
+            task.cancel()
+            self.dispatcher.holds -= 1
+            self.dispatcher.wake()
+        result = None if task.cancelled() else task.result()
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def pause(self, paused: bool) -> None:
+        self.dispatcher.paused = paused
+        self.dispatcher.wake()
+
+    @property
+    def is_abandoned(self) -> bool:
+        return self._abandoned.done()
+
+    def stop(self) -> None:
+        self.dispatcher.stopping = True
+        self.dispatcher.wake()
+
+    def _drain(self, error: Exception) -> None:
+        self._errors.append(error)
+        self.stop()
+
+    def abandon(self) -> None:
+        """End now. Requests in flight go back to the store."""
+        if not self._abandoned.done():
+            self._abandoned.set_result(None)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._tasks.add(task := self._watch(asyncio.create_task(work, name="asynccrawl-stage")))
+        return task
+
+    def _watch(self, task: asyncio.Task[None]) -> asyncio.Task[None]:
+        task.add_done_callback(self._on_task_done)
+        return task
+
+    def _on_task_done(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        error = None if task.cancelled() else task.exception()
+        if task.cancelled() and not self.closing:
+            error = RuntimeError("A listener, pipeline or seed source raised CancelledError, which ended the crawl")
+        if error is not None:
+            self._errors.append(error)
+            self.abandon()
+
+    async def _end_tasks(self) -> None:
+        # Again and again, since the user's code may swallow a cancellation.
+        while self._tasks:
+            _cancel(self._tasks)
+            await asyncio.wait(self._tasks, timeout=0.1)
+
+    def _report(self, elapsed: float) -> Report:
+        stats = self.stats
+        finished_before = self._known and self._reason == "finished" and not stats.requests
+        if finished_before and not (stats.pages or stats.failed):
+            log.warning("This crawl had already finished. To start again, make a new Spider with fresh=True")
+        return Report(
+            pages=stats.pages,
+            items=stats.items,
+            failed=stats.failed,
+            pending=stats.pending,
+            dropped=dict(stats.dropped),
+            failures=list(stats.failures),
+            reason=self._reason,
+            elapsed=elapsed,
+            ok=not stats.failed and self._reason != "hosts_down" and bool(stats.pages or finished_before),
+            hosts_down=self.network.fetcher.health.down() if stats.pending else {},
+        )
+
+
+def _cancel(tasks: Iterable[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()

@@ -1,0 +1,50 @@
+"""Running a crawl as the whole of a program."""
+
+import asyncio
+import logging
+import signal
+import threading
+from collections.abc import Callable, Coroutine
+from contextlib import ExitStack, suppress
+from typing import Any, TypeVar
+
+log = logging.getLogger("asynccrawl")
+
+T = TypeVar("T")
+
+
+def run_script(main: Callable[[], Coroutine[Any, Any, T]], stop: Callable[[], object]) -> T:
+    """The first signal calls `stop`. The second cancels, and comes out as KeyboardInterrupt."""
+    with suppress(RuntimeError):
+        asyncio.get_running_loop()
+        raise TypeError("run_sync() cannot be used inside an event loop, as in a notebook; use `await spider.run()`")
+    signals = 0
+
+    def on_signal(task: asyncio.Task[Any]) -> None:
+        nonlocal signals
+        signals += 1
+        if signals == 1:
+            log.warning("Stopping once the requests in flight are done. Press Ctrl-C again to stop at once")
+            stop()
+        else:
+            task.cancel()
+
+    with asyncio.Runner(loop_factory=_loop_factory()) as runner, ExitStack() as handlers:
+        loop = runner.get_loop()
+        task = loop.create_task(main())
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                before = signal.signal(number, lambda *_: loop.call_soon_threadsafe(on_signal, task))
+                handlers.callback(signal.signal, number, before)
+        try:
+            return loop.run_until_complete(task)
+        except asyncio.CancelledError:
+            raise KeyboardInterrupt from None
+
+
+def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop] | None:
+    try:
+        import uvloop
+    except ImportError:
+        return None
+    return uvloop.new_event_loop

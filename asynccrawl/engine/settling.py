@@ -1,0 +1,139 @@
+"""Bringing each lease to its one outcome."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from ..calls import call, describe, traceback_of
+from ..items import Drop, check_item, encode
+from ..job import Again, Download, Dropped, Failed, Lease, Processed
+from ..processor.stage import Finished
+from ..redact import redact
+from ..report import Failure, Stats, Success
+from ..scheduler.store import Done
+from ..scope import EXPLANATIONS
+from .events import Events
+from .network import Network
+from .plan import Plan
+
+log = logging.getLogger("asynccrawl")
+
+# Is given a page's items, and returns once it has taken them all.
+Consumer = Callable[[list[Any]], Awaitable[None]]
+
+
+class Settler:
+    def __init__(
+        self, plan: Plan, network: Network, stats: Stats, events: Events, consumer: Consumer | None, has_outputs: bool
+    ) -> None:
+        self.live = bool(plan.functions or consumer)
+        self._plan = plan
+        self._network = network
+        self._settle = network.dispatcher.settle
+        self._stats = stats
+        self._events = events
+        self._consumer = consumer
+        self._has_outputs = has_outputs
+        self._piped = asyncio.Queue[Finished](1)
+
+    async def downloaded(self, lease: Lease, verdict: Download | Again | Failed | Dropped) -> None:
+        """For anything but a page that came straight from the URL that was asked for."""
+        if isinstance(verdict, Download):
+            # Under a login, only the processor can tell a page from the form that every lost session is sent to.
+            if self._is_under_login(verdict) or await self._claim(verdict):
+                await self._network.dispatcher.pages.put((-lease.priority, lease.id, lease, verdict))
+                return
+            verdict = Dropped("duplicate")
+        await self._end(lease, verdict)
+
+    def _is_under_login(self, download: Download) -> bool:
+        return self._network.fetcher.site_of(download.job).login is not None
+
+    async def _claim(self, download: Download) -> bool:
+        request = download.job.request()
+        if request.method != "GET" or request.revisit or request.every:
+            return True
+        key = self._network.intake.key
+        owner = key(request)
+        request.url = download.job.target
+        return key(request) == owner or await self._plan.scheduler.store.claim(key(request), owner)
+
+    async def _end(self, lease: Lease, verdict: Again | Failed | Dropped) -> None:
+        job = lease.job
+        if isinstance(verdict, Failed):
+            where = f" (at {job.target})" if job.hops and "redirects" not in verdict.cause else ""
+            verdict.cause = redact(verdict.cause + where)
+            failure = Failure(redact(job.url), verdict.cause, verdict.status, verdict.traceback, job.request())
+            self._stats.failures.append(failure)
+            log.warning("Failed: %s%s", failure, "\n" + verdict.traceback.rstrip() if verdict.traceback else "")
+            await self._events.tell("on_failure", failure)
+        elif isinstance(verdict, Dropped) and job.seed and verdict.reason != "duplicate":
+            where = f" redirects to {job.target}, which" if job.hops else ""
+            log.warning("The seed %s is skipped: %s", redact(job.url + where), EXPLANATIONS[verdict.reason])
+        self._settle(lease, verdict)
+
+    async def processed(self, batch: Finished) -> None:
+        if self.live:
+            await self._piped.put(batch)
+        else:
+            await self._finish(batch)
+
+    async def run_functions(self) -> None:
+        """The stage of function pipelines and `items()`. It takes one item at a time, so they need no locks."""
+        while True:
+            await self._finish(await self._piped.get())
+
+    async def _finish(self, batch: Finished) -> None:
+        network, stats = self._network, self._stats
+        for lease, download, result in batch:
+            job = download.job
+            if (result.error or result.retry is not None or job.hops) and (
+                verdict := await self._setback(download, result)
+            ):
+                await self._end(lease, verdict)
+                continue
+            try:
+                entries = network.intake.links(result.links, job.depth + 1) if self._plan.follow else []
+                items = lines = result.items
+                if self.live:
+                    items = await self._through_functions(items) if self._plan.functions else items
+                    lines = list(map(encode, items)) if self._has_outputs else []
+            except Exception as error:
+                await self._end(lease, Failed(describe(error), download.status, traceback_of(error)))
+                continue
+            if self._consumer is not None and items:
+                await self._consumer(items)
+            if result.bad_links and self._plan.follow:
+                stats.refuse("not_http", result.bad_links)
+            if self._events.handlers["on_success"]:
+                await self._events.tell("on_success", Success(job.target, download.status, job.request(), len(items)))
+            self._settle(lease, Done(entries, lines, len(items)))
+
+    async def _setback(self, download: Download, result: Processed) -> Again | Failed | Dropped | None:
+        fetcher, job = self._network.fetcher, download.job
+        if result.error:
+            return Failed(result.error, download.status, result.traceback)
+        if result.retry is not None:
+            if result.lost_session:
+                fetcher.session_lost(download)
+            again = job.restarted(job.attempts)
+            return fetcher.retry(again, fetcher.site_of(job), result.retry, download.status)
+        if self._is_under_login(download) and not await self._claim(download):
+            return Dropped("duplicate")
+        return None
+
+    async def _through_functions(self, items: list[Any]) -> list[Any]:
+        kept = []
+        for item in items:
+            try:
+                for function in self._plan.functions:
+                    replacement = await call(function, item)
+                    if replacement is not None:
+                        check_item(replacement)
+                        item = replacement
+            except Drop:
+                self._stats.dropped_items += 1
+            else:
+                kept.append(item)
+        return kept

@@ -1,0 +1,120 @@
+"""A worker process, and the messages that it trades with its parent."""
+
+import logging
+import mmap
+import os
+import signal
+import socket
+import struct
+import sys
+import threading
+from time import monotonic
+from typing import Any, BinaryIO
+
+import msgspec
+
+from ..calls import traceback_of
+from ..job import Processed
+from .shipping import ship, unpack_downloads, unship
+from .work import failure, keep_heap_warm, process
+
+LENGTH = struct.Struct("<Q")
+# In shared memory, so that it can be read after a crash: the page being processed, and since when.
+PROGRESS = struct.Struct("<qd")
+
+
+class Setup(msgspec.Struct):
+    processor: bytes
+    live: bool
+    argv: list[bytes]
+    log_levels: dict[str, int]
+
+
+class Reply(msgspec.Struct, array_like=True):
+    """With `live`, each result's items are one shipped list."""
+
+    results: list[Processed] = []
+    logs: list[dict[str, Any]] = []
+    error: str | None = None
+
+
+class _Collector(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.records: list[dict[str, Any]] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        fields = {name: value for name, value in vars(record).items() if type(value) in (str, int, float, bool)}
+        message = self.format(record).encode(errors="backslashreplace").decode()
+        self.records.append(fields | {"msg": message, "exc_text": None, "stack_info": None})
+
+
+def main(channel_fd: int, progress_fd: int, lifeline_fd: int) -> None:
+    # Ctrl-C and a service manager's SIGTERM reach the whole group, and the parent decides how the crawl ends.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for fd in (channel_fd, progress_fd, lifeline_fd):
+        os.set_inheritable(fd, False)
+    _die_with_parent(lifeline_fd)
+    keep_heap_warm()
+    with socket.socket(fileno=channel_fd) as channel, channel.makefile("rb") as incoming:
+        try:
+            _serve(channel, incoming, mmap.mmap(progress_fd, PROGRESS.size))
+        except (EOFError, ConnectionError):
+            return
+
+
+def _die_with_parent(lifeline_fd: int) -> None:
+    """The pipe closes when the parent ends, however it ends."""
+    if sys.platform == "linux":
+        import fcntl
+
+        # The kernel does the killing, so it works even in a regular expression that never lets go of the GIL.
+        fcntl.fcntl(lifeline_fd, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline_fd, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline_fd, fcntl.F_SETFL, os.O_ASYNC)
+    else:
+        threading.Thread(target=lambda: os.read(lifeline_fd, 1) or os._exit(1), daemon=True).start()
+
+
+def _serve(channel: socket.socket, incoming: BinaryIO, progress: mmap.mmap) -> None:
+    collector = _Collector()
+    encode = msgspec.msgpack.Encoder().encode
+
+    def reply(results: list[Processed], error: str | None = None) -> None:
+        logs, collector.records = collector.records, []
+        message = encode(Reply(results, logs, error))
+        sys.stdout.flush()
+        channel.sendall(LENGTH.pack(len(message)) + message)
+
+    setup = msgspec.msgpack.decode(_read(incoming), type=Setup)
+    sys.argv = list(map(os.fsdecode, setup.argv))
+    for name, level in setup.log_levels.items():
+        logging.getLogger(name).setLevel(level)
+    logging.getLogger().addHandler(collector)
+    try:
+        processor = unship(setup.processor)
+    except BaseException as error:
+        return reply([], traceback_of(error))
+    reply([])
+    while True:
+        results = []
+        for index, download in enumerate(unpack_downloads(_read(incoming))):
+            PROGRESS.pack_into(progress, 0, index, monotonic())
+            result = process(processor, download, setup.live)
+            if setup.live and result.items:
+                try:
+                    result.items = [ship(result.items)]
+                except Exception as error:
+                    result = failure(error)
+            results.append(result)
+        reply(results)
+
+
+def _read(incoming: BinaryIO) -> bytes:
+    header = incoming.read(LENGTH.size)
+    size = LENGTH.unpack(header)[0] if len(header) == LENGTH.size else 0
+    message = incoming.read(size)
+    if not size or len(message) < size:
+        raise EOFError
+    return message

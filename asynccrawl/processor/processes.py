@@ -1,0 +1,169 @@
+"""A worker that is a process of our own.
+
+The standard pool breaks for good when one worker dies, cannot stop one that hangs, and needs a `__main__` guard.
+"""
+
+import asyncio
+import logging
+import mmap
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from time import monotonic
+
+import msgspec
+
+from ..job import Download, Processed
+from .child import LENGTH, PROGRESS, Reply, Setup
+from .shipping import pack_downloads, unship
+from .work import failure, overdue
+
+_START = "import sys; sys.path[:] = sys.argv[4:]; from {}.child import main; main(*map(int, sys.argv[1:4]))"
+_START_TIMEOUT = 120.0
+_GRACE = 0.5
+_SOCKET_BUFFER = 4 * 2**20
+_decode_reply = msgspec.msgpack.Decoder(Reply).decode
+
+
+class _Channel(asyncio.Protocol):
+    """One message out, one reply back. The reply is None if the worker has gone."""
+
+    transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self.closed = False
+        self._buffer = bytearray()
+        self._reply: asyncio.Future[Reply | None] | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = transport  # type: ignore[assignment]
+
+    def ask(self, message: bytes) -> asyncio.Future[Reply | None]:
+        self._reply = asyncio.get_running_loop().create_future()
+        if self.closed:
+            self._reply.set_result(None)
+        else:
+            self.transport.writelines((LENGTH.pack(len(message)), message))
+        return self._reply
+
+    def data_received(self, data: bytes) -> None:
+        buffer = self._buffer
+        buffer += data
+        if len(buffer) >= LENGTH.size and len(buffer) >= LENGTH.size + LENGTH.unpack_from(buffer)[0]:
+            self._buffer = bytearray()
+            self._answer(_decode_reply(memoryview(buffer)[LENGTH.size :]))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed = True
+        self._answer(None)
+
+    def _answer(self, reply: Reply | None) -> None:
+        if self._reply is not None and not self._reply.done():
+            self._reply.set_result(reply)
+
+
+class ProcessWorker:
+    def __init__(self, shipped: bytes, live: bool, timeout: float) -> None:
+        self._shipped = shipped
+        self._live = live
+        self._timeout = timeout
+        self._process: subprocess.Popen[bytes] | None = None
+        self._channel = _Channel()
+        self._held = ExitStack()
+        self._busy = False
+
+    async def start(self) -> None:
+        await self.close()
+        ours, theirs = socket.socketpair()
+        self._held.enter_context(ours)
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER)
+        their_lifeline, our_lifeline = os.pipe()
+        self._held.callback(os.close, our_lifeline)
+        with theirs, tempfile.TemporaryFile() as shared, open(their_lifeline, "rb", buffering=0):
+            shared.truncate(PROGRESS.size)
+            self._progress = self._held.enter_context(mmap.mmap(shared.fileno(), PROGRESS.size))
+            fds = (theirs.fileno(), shared.fileno(), their_lifeline)
+            command = [sys.executable, "-c", _START.format(__package__), *map(str, (*fds, *sys.path))]
+            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=fds)
+        self._busy = True
+        _, self._channel = await asyncio.get_running_loop().create_unix_connection(_Channel, sock=ours)
+        setup = Setup(self._shipped, self._live, [os.fsencode(part) for part in sys.argv], _log_levels())
+        reply = await asyncio.wait_for(self._channel.ask(msgspec.msgpack.encode(setup)), _START_TIMEOUT)
+        if reply is None or reply.error:
+            raise RuntimeError(f"A worker process could not load the processor: {reply.error if reply else 'it died'}")
+        _log(reply)
+        self._busy = False
+
+    async def run(self, downloads: list[Download]) -> list[Processed | None]:
+        if self._process is None or self._channel.closed:
+            await self.start()
+        PROGRESS.pack_into(self._progress, 0, -1, monotonic())
+        self._busy = True
+        answer = self._channel.ask(pack_downloads(downloads))
+        while not answer.done():
+            index, began = PROGRESS.unpack_from(self._progress)
+            waited = monotonic() - began
+            if waited >= self._timeout:
+                await self.close()
+                return _blame(index, overdue(self._timeout))
+            await asyncio.wait([answer], timeout=self._timeout - waited)
+        self._busy = False
+        reply = answer.result()
+        if reply is None:
+            index = PROGRESS.unpack_from(self._progress)[0]
+            return _blame(index, Processed(error=f"its worker process {_how_it_ended(await self.close())}"))
+        if reply.logs:
+            _log(reply)
+        return [_with_live_items(result) for result in reply.results] if self._live else [*reply.results]
+
+    async def close(self) -> int | None:
+        """Returns the process's exit code."""
+        process = self._process
+        if hasattr(self._channel, "transport"):
+            self._channel.transport.abort()
+        if process is not None:
+            # An idle worker leaves by itself, and runs the exit handlers of the user's modules.
+            kill_at = monotonic() + (0 if self._busy else _GRACE)
+            while process.poll() is None:
+                if monotonic() >= kill_at:
+                    process.kill()
+                await asyncio.sleep(0.001)
+        await asyncio.sleep(0)
+        self._process, self._channel = None, _Channel()
+        with suppress(OSError):
+            self._held.close()
+        return None if process is None else process.returncode
+
+
+def _blame(index: int, result: Processed) -> list[Processed | None]:
+    """Only the page in hand fails. The results of those before it went with the worker, so they run again."""
+    return [*[None] * index, result] if index >= 0 else []
+
+
+def _with_live_items(result: Processed) -> Processed:
+    try:
+        result.items = unship(result.items[0]) if result.items else []
+    except Exception as error:
+        return failure(error)
+    return result
+
+
+def _how_it_ended(code: int | None) -> str:
+    if code is not None and code < 0:
+        return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"exited with code {code}"
+
+
+def _log_levels() -> dict[str, int]:
+    loggers = list(logging.root.manager.loggerDict.items())
+    levels = {name: logger.level for name, logger in loggers if isinstance(logger, logging.Logger) and logger.level}
+    return {"": logging.root.level} | levels
+
+
+def _log(reply: Reply) -> None:
+    for fields in reply.logs:
+        logging.getLogger(fields["name"]).handle(logging.makeLogRecord(fields))

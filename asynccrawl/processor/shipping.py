@@ -1,0 +1,45 @@
+"""Values on their way between this process and its own workers. Nothing from a store or the network comes this way."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from multidict import CIMultiDictProxy
+
+from ..job import Download
+
+
+def ship(value: Any) -> bytes:
+    """Unlike pickle, this takes lambdas, closures, and whatever a script defines."""
+    import cloudpickle
+
+    shipped: bytes = cloudpickle.dumps(value)
+    return shipped
+
+
+def unship(shipped: bytes) -> Any:
+    import pickle
+
+    return pickle.loads(shipped)
+
+
+def ship_processor(processor: Any) -> bytes:
+    try:
+        return ship(processor)
+    except Exception as error:
+        raise TypeError(
+            f"The processor cannot be sent to another process ({error}). Create locks, connections and open files "
+            'inside it, or use executor="thread"'
+        ) from None
+
+
+def _flatten(value: Any) -> Any:
+    if isinstance(value, CIMultiDictProxy):
+        return "\n".join(map(":".join, value.items())).encode(errors="surrogateescape")
+    if isinstance(value, Path):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} cannot be sent to a worker")
+
+
+pack_downloads = msgspec.msgpack.Encoder(enc_hook=_flatten).encode
+unpack_downloads = msgspec.msgpack.Decoder(list[Download], dec_hook=lambda kind, value: kind(value)).decode
