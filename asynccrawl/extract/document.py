@@ -1,18 +1,28 @@
 """A body and its address, decoded and parsed only as far as it is read."""
 
 import codecs
+import time
 from collections.abc import Mapping
-from typing import Any
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from w3lib.encoding import html_encoding, html_to_unicode
 
 from ..urls import host_of
+from . import data
+from .article import Article
 from .css import compile_css
 from .links import Patterns, Scope, choose, references, resolve_all
 from .media import Kind, declared_kind, sniffed_kind
 from .patterns import Pattern, compile_regex, find_all
 from .selection import Selection
 from .tree import Tree
+from .xpath import is_xpath
+
+if TYPE_CHECKING:
+    from .forms import Submission
+
+T = TypeVar("T")
 
 
 class Document:
@@ -62,9 +72,7 @@ class Document:
 
     def xpath(self, query: str, namespaces: Mapping[str, str] | None = None, **variables: Any) -> Selection:
         """What an XPath gives. Keywords bind `$variables`; an XML page's own prefixes are already bound."""
-        tree = self._tree()
-        root = tree.full_root()
-        return Selection(tree, [] if root is None else [root]).xpath(query, namespaces, **variables)
+        return self._whole(full=True).xpath(query, namespaces, **variables)
 
     def regex(self, pattern: Pattern) -> Selection:
         """The groups of each match in the page's source (or all of the match, if there are none)."""
@@ -88,11 +96,61 @@ class Document:
         urls = resolve_all(found, self.base_url, tree.encoding)
         return choose(urls, allow, deny, scope, self._site or host_of(self.url))
 
+    def json(self, query: str | None = None) -> Any:
+        """The body read as JSON, or what a JMESPath finds in it."""
+        return data.read_json(self.text, query, self.url)
+
+    def json_ld(self) -> list[dict[str, Any]]:
+        """The page's JSON-LD objects, with lists and `@graph`s unpacked. A script that is not JSON is skipped."""
+        return data.json_ld(self._whole())
+
+    def opengraph(self) -> dict[str, str]:
+        """The first value of each OpenGraph property: `title` for `og:title`, and `article:author` as it is."""
+        return data.opengraph(self._whole())
+
+    def markdown(self) -> str:
+        """The page as Markdown with absolute links."""
+        return self._whole(full=True).markdown()
+
+    @overload
+    def extract(self, model: type[T]) -> T: ...
+    @overload
+    def extract(self, model: type[T], each: str | Selection) -> list[T]: ...
+    def extract(self, model: type[T], each: str | Selection | None = None) -> T | list[T]:
+        """A dataclass filled by its fields' `pick()` rules; with `each`, one for every match of that selector."""
+        from .models import build
+
+        return build(model, self._whole(), self._tree()) if each is None else self._select(each).extract(model)
+
+    def article(self) -> Article:
+        """The page read as a news article. Needs the `articles` extra."""
+        from .news import read_article
+
+        return read_article(self._whole(), self._tree(), self.fetched_at)
+
+    @property
+    def fetched_at(self) -> datetime:
+        """When the page was downloaded, in UTC. For a page that never was, when this is first read."""
+        if self._fetched is None:
+            self._fetched = time.time()
+        return datetime.fromtimestamp(self._fetched, UTC)
+
+    def _submit(self, selector: str | Selection, values: Mapping[str, Any], click: str | bool) -> "Submission":
+        from .forms import submit
+
+        button = click if isinstance(click, bool) else self._select(click)
+        return submit(self._tree(), self._select(selector), values, button)
+
+    def _whole(self, *, full: bool = False) -> Selection:
+        tree = self._tree()
+        root = tree.full_root() if full else tree.root()
+        return Selection(tree, [] if root is None else [root])
+
     def _select(self, selector: str | Selection) -> Selection:
         """A string is CSS, unless it starts as only an XPath can."""
         if isinstance(selector, Selection):
             return selector
-        return self.xpath(selector) if selector.startswith(("/", "./", "(")) else self.css(selector)
+        return self.xpath(selector) if is_xpath(selector) else self.css(selector)
 
     def _tree(self) -> Tree:
         if self._parsed is None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
@@ -22,11 +22,13 @@ _A, _AREA, _BASE = (node.tag_id for node in LexborHTMLParser("<a href><area href
 
 def references(tree: Tree) -> list[str]:
     """The `href` of every link. The same pass finds the page's `<base>`."""
-    root = tree.root()
+    # An XML page need not be well-formed to say that it has no links.
+    root = None if tree.kind == "xml" and b"href" not in tree.markup else tree.root()
     if root is None:
         return []
     if not isinstance(root, LexborNode):
-        return [link.attr("href") or "" for link in root.select("a[href], area[href]")]
+        hrefs: Any = root.xpath("//*[local-name() = 'a']/@href" if tree.kind == "xml" else "//a/@href | //area/@href")
+        return list(hrefs)
     found = []
     for node in lexbor.engine.find("[href]", root):
         tag = node.tag_id

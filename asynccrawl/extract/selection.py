@@ -73,6 +73,14 @@ class Selection:
         xml = self._tree.kind == "xml"
         return "\n".join(filter(None, [readable(match, xml=xml) for match in self._matches()]))
 
+    def content(self) -> str:
+        """The first string as it is, or the first element's readable text."""
+        match = self._first() or ""
+        return match if isinstance(match, str) else readable(match, xml=self._tree.kind == "xml")
+
+    def starts_with_element(self) -> bool:
+        return not isinstance(self._first(), str | None)
+
     def markdown(self) -> str:
         """Everything selected, as Markdown with absolute links."""
         from .markdown import to_markdown
@@ -95,13 +103,13 @@ class Selection:
         """The first string, or the first element's text, read as JSON and searched by a JMESPath. None if empty."""
         from .data import read_json
 
-        return read_json(self[:1].text() if self._is_element() else self.get(), query, self._tree.url) if self else None
+        return read_json(self.content(), query, self._tree.url) if self else None
 
     def extract(self, model: type[T]) -> list[T]:
         """One `model` for each match, its fields' selectors applied within that match."""
         from .models import build
 
-        return [build(model, one, self._tree.url) for one in self]
+        return [build(model, one, self._tree) for one in self]
 
     def __iter__(self) -> Iterator["Selection"]:
         return (Selection(self._tree, [match]) for match in self._matches())
@@ -135,9 +143,6 @@ class Selection:
             if found := css.select(self._tree, self._as_node(context), self._query, first=True):
                 return found[0]
         return None
-
-    def _is_element(self) -> bool:
-        return not isinstance(self._first(), str | None)
 
     def _string(self, match: Match) -> str:
         return serialize(match, xml=self._tree.kind == "xml")

@@ -97,11 +97,13 @@ class Tree:
         return self.base
 
 
-def parse_html(markup: bytes, url: str) -> "turbohtml.Document":
+def parse_html(markup: bytes, url: str, *, positions: bool = False) -> "turbohtml.Document":
     import turbohtml
 
     check_nesting(markup, url)
-    document = turbohtml.parse(markup.decode(errors="replace"), positions=False, allow_declarative_shadow_roots=False)
+    document = turbohtml.parse(
+        markup.decode(errors="replace"), positions=positions, allow_declarative_shadow_roots=False
+    )
     # To a browser, and to Lexbor, a template's content is no part of the page.
     for template in list(document.iter_elements("template")):
         if template.namespace is turbohtml.Namespace.HTML:

@@ -23,6 +23,11 @@ _PREFIX = re.compile(r"\w:[\w*]")
 _DECLARATION = re.compile(rb"""\sxmlns:([\w.-]+)\s*=\s*["']([^"'<]*)""")
 
 
+def is_xpath(selector: str) -> bool:
+    """Whether a selector starts as CSS never does."""
+    return selector == "." or selector.startswith(("/", "./", "..", "(", "@"))
+
+
 @lru_cache(maxsize=1024)
 def compile_xpath(source: str) -> tuple[str, str | None]:
     """The standard expression in `source`, and the closing step that follows it."""

@@ -1,0 +1,28 @@
+"""Elements as Markdown."""
+
+import copy
+from functools import partial
+
+import turbohtml
+
+from ..urls import resolve
+from .text import UNSEEN, is_hidden, readable
+from .tree import Tree
+
+_OPTIONS = turbohtml.Markdown(tables=turbohtml.Markdown.Tables(cell_blocks="text"))
+_UNSEEN = ",".join(sorted(UNSEEN))
+
+
+def to_markdown(tree: Tree, node: turbohtml.Node) -> str:
+    if isinstance(node, turbohtml.Document):
+        return "" if node.root is None else to_markdown(tree, node.root)
+    if not isinstance(node, turbohtml.Element) or tree.kind == "xml":
+        return readable(node, xml=tree.kind == "xml")
+    # A copy, since the page's own tree must stay as it is for later queries.
+    element = copy.deepcopy(node).remove(_UNSEEN)
+    for inner in element.select("[hidden], [style]"):
+        if is_hidden("hidden" in inner.attrs, inner.attr("style")):
+            inner.extract()
+    holder = turbohtml.Element("div", children=[element])
+    holder.rewrite_links(partial(resolve, base=tree.base_url(), encoding=tree.encoding))
+    return holder.to_markdown(_OPTIONS).strip("\n")

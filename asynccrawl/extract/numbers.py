@@ -1,0 +1,54 @@
+"""Numbers as people write them. Where a text has two readings, neither is chosen."""
+
+import re
+from decimal import Decimal
+
+_PLAIN = str.maketrans("０１２３４５６７８９．−－–’\xa0\u202f\u2009", "0123456789.---'   ")
+_NUMBER = re.compile(
+    r"""(?P<minus>(?<![\w-])-(?:[$€£¥￥₹]\s?)?)?
+    (?P<digits>\d{1,3}(?:[ '，]\d{3})+(?!\d)(?:[.,]\d+)? | \d+(?:[.,]\d+)* | (?<![\w.])\.\d+)
+    (?P<exponent>[eE][+-]?\d{1,3}(?!\d))?""",
+    re.VERBOSE,
+)
+_MULTIPLIER = re.compile(
+    r"\s?(?:[万萬亿億½¼¾]|[百千](?![克米瓦卡帕])|(?i:[kmbw]|bn|mn|thousand|[mb]illion|lakh|crore)(?![\w/]))"
+)
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:_\d{3})+|[1-9]\d?(?:_\d\d)+_\d{3}")
+
+
+def parse_number(text: str, decimal: str | None = None, *, whole: bool = False) -> Decimal:
+    """The one number in `text`. `decimal` is its decimal mark, if known. Raises ValueError with the cause."""
+    plain = text.translate(_PLAIN)
+    found = list(_NUMBER.finditer(plain))
+    if not found:
+        raise ValueError("it holds no number")
+    if len(found) > 1:
+        raise ValueError("it holds several numbers; choose one with regex=")
+    [number] = found
+    if multiplier := _MULTIPLIER.match(plain, number.end()):
+        raise ValueError(f"{multiplier[0].strip()!r} may scale the number; use convert=, or regex= if it is a unit")
+    digits = re.sub("[ '，]", "_", number["digits"])
+    mark = decimal or _decimal_mark(digits, whole)
+    integer, _, fraction = digits.partition(mark)
+    integer = re.sub("[.,]", "_", integer)
+    if ("_" in integer and not _GROUPED.fullmatch(integer)) or (fraction and not fraction.isdigit()):
+        raise ValueError(f"{number['digits']!r} is not a number with {mark!r} as its decimal mark")
+    sign = "-" if number["minus"] else ""
+    value = Decimal(f"{sign}{integer or 0}{'.' if fraction else ''}{fraction}{number['exponent'] or ''}")
+    if whole and value != value.to_integral_value():
+        raise ValueError("it is not a whole number")
+    return value
+
+
+def _decimal_mark(digits: str, whole: bool) -> str:
+    marks = re.findall("[.,]", digits)
+    if not marks:
+        return "."
+    last: str = marks[-1]
+    if marks.count(last) > 1:
+        return "," if last == "." else "."
+    if len(marks) > 1 or "_" in digits or not _GROUPED.fullmatch(digits.replace(last, "_")):
+        return last
+    if whole and last == ",":
+        return "."
+    raise ValueError(f"{last!r} may mark decimals or thousands; say which with decimal='.' or decimal=','")
