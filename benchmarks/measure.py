@@ -1,0 +1,56 @@
+"""Timing a whole process, with its children."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parent.parent
+PEERS = ROOT / ".venv-peers/bin/python"
+
+
+@dataclass
+class Measured:
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int  # resident, summed over the process tree
+
+
+def compile_bytecode(*pythons: str | Path) -> None:
+    script = "import compileall, sys, sysconfig; [compileall.compile_dir(d, quiet=2) for d in (sysconfig.get_path('purelib'), sys.argv[1])]"
+    for python in pythons:
+        subprocess.run([python, "-W", "ignore", "-c", script, ROOT / "asynccrawl"], check=True)
+
+
+def measure(command: list[str | Path], folder: Path, environment: dict[str, str] | None = None) -> Measured:
+    with tempfile.TemporaryFile() as log:
+        began = time.perf_counter()
+        process = subprocess.Popen(command, cwd=folder, env=os.environ | (environment or {}), stdout=log, stderr=log)
+        peaks: dict[int, int] = {}
+        ended = threading.Event()
+        watcher = threading.Thread(target=_watch_memory, args=(process.pid, peaks, ended))
+        watcher.start()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        process.returncode = os.waitstatus_to_exitcode(status)
+        ended.set()
+        watcher.join()
+        if process.returncode:
+            log.seek(0)
+            sys.exit(f"{command[:3]} failed:\n{log.read().decode()[-3000:]}")
+    return Measured(seconds, usage.ru_utime + usage.ru_stime, sum(peaks.values()))
+
+
+def _watch_memory(pid: int, peaks: dict[int, int], ended: threading.Event) -> None:
+    """Reads each process's high-water mark, so that looking seldom misses no peak."""
+    while not ended.wait(0.25):
+        with suppress(psutil.Error, OSError, IndexError):
+            for member in [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]:
+                peaks[member] = int(Path(f"/proc/{member}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024

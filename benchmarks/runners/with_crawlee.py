@@ -1,0 +1,45 @@
+"""Crawlee on uvloop, with memory storage, fixed concurrency, no sessions, and no Request made for a duplicate."""
+
+import json
+import logging
+from pathlib import Path
+from urllib.parse import urljoin
+
+import uvloop
+from crawlee import ConcurrencySettings
+from crawlee.crawlers import HttpCrawler
+from crawlee.http_clients import ImpitHttpClient
+from crawlee.storage_clients import MemoryStorageClient
+from parsel import Selector
+
+seeds = Path("seeds.txt").read_text().split()
+site = urljoin(seeds[0], "/")
+seen = set(seeds)
+
+
+async def main(out):
+    crawler = HttpCrawler(
+        storage_client=MemoryStorageClient(),
+        http_client=ImpitHttpClient(verify=False, http3=False),
+        concurrency_settings=ConcurrencySettings(min_concurrency=64, desired_concurrency=64, max_concurrency=64),
+        use_session_pool=False,
+        configure_logging=False,
+    )
+
+    @crawler.router.default_handler
+    async def handle(context):
+        url = context.request.url
+        page = Selector(body=await context.http_response.read(), type="html")
+        out.write(json.dumps({"url": url, "title": page.xpath("/html/head/title/text()").get()}) + "\n")
+        hrefs = {href.partition("#")[0] for href in page.root.xpath("//a/@href", smart_strings=False)}
+        links = {urljoin(url, href) for href in hrefs}
+        if new := [link for link in links - seen if link.endswith(".html") and link.startswith(site)]:
+            seen.update(new)
+            await context.add_requests(new)
+
+    await crawler.run(seeds)
+
+
+logging.disable(logging.ERROR)
+with open("out.jsonl", "w") as file:
+    uvloop.run(main(file))

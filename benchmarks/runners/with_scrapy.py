@@ -1,0 +1,45 @@
+"""Scrapy on uvloop, without the middleware that the job does not need, and with no Request made for a duplicate."""
+
+from pathlib import Path
+from urllib.parse import urljoin
+
+import scrapy
+from scrapy.crawler import AsyncCrawlerProcess
+
+seeds = Path("seeds.txt").read_text().split()
+site = urljoin(seeds[0], "/")
+seen = set(seeds)
+
+
+class Manual(scrapy.Spider):
+    name = "manual"
+    start_urls = seeds
+
+    def parse(self, response):
+        page = scrapy.Selector(text=response.text, type="html")
+        yield {"url": response.url, "title": page.xpath("/html/head/title/text()").get()}
+        for href in {href.partition("#")[0] for href in page.root.xpath("//a/@href", smart_strings=False)}:
+            link = urljoin(response.url, href)
+            if link not in seen and link.endswith(".html") and link.startswith(site):
+                seen.add(link)
+                yield scrapy.Request(link, dont_filter=True)
+
+
+process = AsyncCrawlerProcess(
+    {
+        "ASYNCIO_EVENT_LOOP": "uvloop.Loop",
+        "CONCURRENT_REQUESTS": 64,
+        "CONCURRENT_REQUESTS_PER_DOMAIN": 64,
+        "COOKIES_ENABLED": False,
+        "DOWNLOAD_DELAY": 0,
+        "FEEDS": {"out.jsonl": {"format": "jsonlines"}},
+        "LOG_LEVEL": "ERROR",
+        "METAREFRESH_ENABLED": False,
+        "REFERER_ENABLED": False,
+        "ROBOTSTXT_OBEY": False,
+        "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue",
+        "TELNETCONSOLE_ENABLED": False,
+    }
+)
+process.crawl(Manual)
+process.start()
