@@ -4,6 +4,7 @@ Apart from `absolute`, the functions here take URLs that it has already normalis
 parsing again.
 """
 
+import atexit
 import re
 from functools import cache, lru_cache
 from typing import Any
@@ -51,6 +52,8 @@ def output_encoding(encoding: str) -> str:
 
 
 _parsed = lru_cache(maxsize=64)(can_ada.parse)
+# can_ada prints a page of warnings for any URL object that is still alive when Python ends.
+atexit.register(_parsed.cache_clear)
 
 
 def _escape(text: str, encoding: str) -> str:

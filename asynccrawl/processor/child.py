@@ -1,6 +1,8 @@
 """A worker process, and the messages that it trades with its parent."""
 
+import gc
 import logging
+import math
 import mmap
 import os
 import signal
@@ -19,8 +21,9 @@ from .shipping import ship, unpack_downloads, unship
 from .work import failure, keep_heap_warm, process
 
 LENGTH = struct.Struct("<Q")
-# In shared memory, so that it can be read after a crash: the page being processed, and since when.
-PROGRESS = struct.Struct("<qd")
+# Two doubles in shared memory, which can be read after a crash: the page being processed, and since when.
+# Each is set in one store, where `struct.pack_into` would first zero them in plain view of the other process.
+INDEX, SINCE, PROGRESS_SIZE = 0, 1, 16
 
 
 class Setup(msgspec.Struct):
@@ -59,7 +62,7 @@ def main(channel_fd: int, progress_fd: int, lifeline_fd: int) -> None:
     keep_heap_warm()
     with socket.socket(fileno=channel_fd) as channel, channel.makefile("rb") as incoming:
         try:
-            _serve(channel, incoming, mmap.mmap(progress_fd, PROGRESS.size))
+            _serve(channel, incoming, memoryview(mmap.mmap(progress_fd, PROGRESS_SIZE)).cast("d"))
         except (EOFError, ConnectionError):
             return
 
@@ -77,7 +80,7 @@ def _die_with_parent(lifeline_fd: int) -> None:
         threading.Thread(target=lambda: os.read(lifeline_fd, 1) or os._exit(1), daemon=True).start()
 
 
-def _serve(channel: socket.socket, incoming: BinaryIO, progress: mmap.mmap) -> None:
+def _serve(channel: socket.socket, incoming: BinaryIO, progress: "memoryview[float]") -> None:
     collector = _Collector()
     encode = msgspec.msgpack.Encoder().encode
 
@@ -96,11 +99,13 @@ def _serve(channel: socket.socket, incoming: BinaryIO, progress: mmap.mmap) -> N
         processor = unship(setup.processor)
     except BaseException as error:
         return reply([], traceback_of(error))
+    # This process is ours, and what is loaded by now lives as long as it does.
+    gc.freeze()
     reply([])
     while True:
         results = []
         for index, download in enumerate(unpack_downloads(_read(incoming))):
-            PROGRESS.pack_into(progress, 0, index, monotonic())
+            progress[SINCE], progress[INDEX] = monotonic(), index
             result = process(processor, download, setup.live)
             if setup.live and result.items:
                 try:
@@ -108,6 +113,7 @@ def _serve(channel: socket.socket, incoming: BinaryIO, progress: mmap.mmap) -> N
                 except Exception as error:
                     result = failure(error)
             results.append(result)
+        progress[SINCE] = math.inf
         reply(results)
 
 

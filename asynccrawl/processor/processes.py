@@ -18,7 +18,7 @@ from time import monotonic
 import msgspec
 
 from ..job import Download, Processed
-from .child import LENGTH, PROGRESS, Reply, Setup
+from .child import INDEX, LENGTH, PROGRESS_SIZE, SINCE, Reply, Setup
 from .shipping import pack_downloads, unship
 from .work import failure, overdue
 
@@ -84,8 +84,10 @@ class ProcessWorker:
         their_lifeline, our_lifeline = os.pipe()
         self._held.callback(os.close, our_lifeline)
         with theirs, tempfile.TemporaryFile() as shared, open(their_lifeline, "rb", buffering=0):
-            shared.truncate(PROGRESS.size)
-            self._progress = self._held.enter_context(mmap.mmap(shared.fileno(), PROGRESS.size))
+            shared.truncate(PROGRESS_SIZE)
+            memory = self._held.enter_context(mmap.mmap(shared.fileno(), PROGRESS_SIZE))
+            self._progress = memoryview(memory).cast("d")
+            self._held.callback(self._progress.release)
             fds = (theirs.fileno(), shared.fileno(), their_lifeline)
             command = [sys.executable, "-c", _START.format(__package__), *map(str, (*fds, *sys.path))]
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=fds)
@@ -101,12 +103,12 @@ class ProcessWorker:
     async def run(self, downloads: list[Download]) -> list[Processed | None]:
         if self._process is None or self._channel.closed:
             await self.start()
-        PROGRESS.pack_into(self._progress, 0, -1, monotonic())
+        progress = self._progress
+        progress[SINCE], progress[INDEX] = monotonic(), -1
         self._busy = True
         answer = self._channel.ask(pack_downloads(downloads))
         while not answer.done():
-            index, began = PROGRESS.unpack_from(self._progress)
-            waited = monotonic() - began
+            index, waited = int(progress[INDEX]), max(0.0, monotonic() - progress[SINCE])
             if waited >= self._timeout:
                 await self.close()
                 return _blame(index, overdue(self._timeout))
@@ -114,7 +116,7 @@ class ProcessWorker:
         self._busy = False
         reply = answer.result()
         if reply is None:
-            index = PROGRESS.unpack_from(self._progress)[0]
+            index = int(progress[INDEX])
             return _blame(index, Processed(error=f"its worker process {_how_it_ended(await self.close())}"))
         if reply.logs:
             _log(reply)
