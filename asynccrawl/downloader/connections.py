@@ -1,34 +1,33 @@
-"""Sockets: which addresses they may reach, and how many stay open."""
+"""Connections: which addresses they may reach, and how many stay open. aiohttp makes them."""
 
+import asyncio
 import socket
+import ssl
 import sys
 from contextvars import ContextVar
 from functools import partial
+from time import monotonic
 from typing import Any
 
 from aiohttp import ClientRequest, ClientTimeout, TCPConnector
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
+from yarl import URL
 
-from ..hop import Hop
+from ..extras import require
+from ..hop import Hop, Refused
 from ..scope import is_private_address
+
+IDLE_FOR = 15.0
 
 _RESERVED_DESCRIPTORS = 64
 _MAX_IDLE = 4096
 
+# An origin, a proxy and TLS settings.
+Route = tuple[str, str | None, ssl.SSLContext | bool]
 
-class Exchange:
-    """Links a hop to the connection that aiohttp picks for it."""
-
-    __slots__ = ("hop", "protocol", "refused")
-
-    def __init__(self, hop: Hop) -> None:
-        self.hop = hop
-        self.protocol: Any = None
-        self.refused = False
-
-
-current_exchange: ContextVar[Exchange] = ContextVar("current_exchange")
+# While a connection that must be public is being made: the private addresses that it was kept from.
+_refused: ContextVar[list[str] | None] = ContextVar("refused", default=None)
 
 
 def idle_budget(concurrency: int) -> int:
@@ -48,12 +47,12 @@ def idle_budget(concurrency: int) -> int:
     return max(1, min(_MAX_IDLE, (limit - concurrency - _RESERVED_DESCRIPTORS) // 2))
 
 
-def guarded_socket(address_info: tuple[Any, ...]) -> socket.socket:
+def _guarded_socket(address_info: tuple[Any, ...]) -> socket.socket:
     """Checks the address that is really dialled, so that no answer from DNS can get round the rule."""
     family, kind, protocol, _, address = address_info
-    exchange = current_exchange.get()
-    if not (exchange.hop.may_be_private or exchange.hop.proxy) and is_private_address(address[0]):
-        exchange.refused = True
+    refused = _refused.get()
+    if refused is not None and is_private_address(address[0]):
+        refused.append(address[0])
         raise PermissionError(f"{address[0]} is a private address")
     return socket.socket(family, kind, protocol)
 
@@ -68,44 +67,119 @@ class _Handler(ResponseHandler):
         super().connection_lost(exc)
 
 
-class Connector(TCPConnector):
-    """aiohttp limits only the connections in use; this one also closes the longest unused."""
+class Line:
+    """An open connection."""
 
-    def __init__(self, max_idle: int, **options: Any) -> None:
-        super().__init__(limit=0, ttl_dns_cache=300, **options)
-        self._factory = partial(_Handler, loop=self._loop)  # type: ignore[assignment]
+    __slots__ = ("_connection", "expects_body", "handler", "route")
+
+    def __init__(self, route: Route, connection: Connection) -> None:
+        assert connection.protocol is not None
+        self.route = route
+        self.handler = connection.protocol
+        self.expects_body: bool | None = None  # what its parser is set up for
+        self._connection = connection
+
+    def is_usable(self) -> bool:
+        return self.handler.is_connected() and not self.handler.should_close
+
+    def close(self) -> None:
+        # A TLS goodbye that the peer never answers would hold the socket for another 30 seconds.
+        self.handler.abort()
+        self._connection.close()
+
+
+class Lines:
+    """The pool. aiohttp's own limits only the connections in use, so a broad crawl would run out of descriptors."""
+
+    def __init__(self, max_idle: int) -> None:
         self._max_idle = max_idle
-        self._idle: dict[ResponseHandler, Any] = {}
+        self._idle: dict[Route, list[Line]] = {}
+        self._idle_since: dict[Line, float] = {}
+        self._sweep: asyncio.TimerHandle | None = None
+        # For direct connections and HTTP proxies under None, and one for each SOCKS proxy.
+        self._connectors: dict[str | None, TCPConnector] = {}
 
-    async def connect(self, req: ClientRequest, traces: list[Any], timeout: ClientTimeout) -> Connection:
-        exchange = current_exchange.get()
-        if exchange.hop.retry:
-            # The last attempt may have met a connection that the server had closed, and so would this one.
-            for unused, _ in self._conns.pop(req.connection_key, ()):
-                unused.abort()
-        connection = await super().connect(req, traces, timeout)
-        exchange.protocol = protocol = connection.protocol
-        self._idle.pop(protocol, None)  # type: ignore[arg-type]
-        exchange.hop.mark_sent()
-        return connection
+    def reuse(self, route: Route) -> Line | None:
+        while lines := self._idle.get(route):
+            line = lines.pop()
+            del self._idle_since[line]
+            if not lines:
+                del self._idle[route]
+            if line.is_usable():
+                return line
+            line.close()
+        return None
 
-    def _release(self, key: Any, protocol: ResponseHandler, *, should_close: bool = False) -> None:
-        if should_close or protocol.should_close:
-            # A TLS goodbye that the peer never answers would hold the socket for another 30 seconds.
-            protocol.abort()
-            should_close = True
-        super()._release(key, protocol, should_close=should_close)
-        if not should_close:
-            self._idle[protocol] = key
-            if len(self._idle) > self._max_idle:
-                self._evict()
+    async def dial(self, route: Route, hop: Hop) -> Line:
+        origin, proxy, tls = route
+        socks = proxy if proxy and proxy.startswith("socks") else None
+        connector = self._connectors.get(socks) or self._connectors.setdefault(socks, _new_connector(socks))
+        request = ClientRequest(
+            "GET",
+            URL(origin, encoded=True),
+            loop=asyncio.get_running_loop(),
+            proxy=URL(proxy, encoded=True) if proxy and not socks else None,
+            ssl=tls,
+        )
+        refused: list[str] = []
+        _refused.set(None if hop.may_be_private or proxy else refused)
+        try:
+            return Line(route, await connector.connect(request, [], ClientTimeout()))
+        except OSError:
+            if refused:
+                raise Refused("private") from None
+            raise
 
-    def _evict(self) -> None:
-        oldest = next(iter(self._idle))
-        key = self._idle.pop(oldest)
-        oldest.abort()
-        pool = self._conns.get(key)
-        while pool and not pool[0][0].is_connected():
-            pool.popleft()
-        if not pool:
-            self._conns.pop(key, None)
+    def release(self, line: Line) -> None:
+        if not line.is_usable():
+            line.close()
+            return
+        self._idle.setdefault(line.route, []).append(line)
+        self._idle_since[line] = monotonic()
+        if len(self._idle_since) > self._max_idle:
+            self._discard(next(iter(self._idle_since)))
+        if self._sweep is None:
+            self._sweep = asyncio.get_running_loop().call_later(IDLE_FOR / 3, self._close_stale)
+
+    async def close(self) -> None:
+        if self._sweep:
+            self._sweep.cancel()
+        for line in list(self._idle_since):
+            self._discard(line)
+        for connector in self._connectors.values():
+            await connector.close()
+        # A transport closes its socket on the loop's next turn, and one under TLS on the turn after.
+        for _ in range(2):
+            await asyncio.sleep(0)
+
+    def _close_stale(self) -> None:
+        stale = monotonic() - IDLE_FOR
+        for line in [line for line, since in self._idle_since.items() if since < stale]:
+            self._discard(line)
+        self._sweep = asyncio.get_running_loop().call_later(IDLE_FOR / 3, self._close_stale) if self._idle else None
+
+    def _discard(self, line: Line) -> None:
+        del self._idle_since[line]
+        self._idle[line.route].remove(line)
+        if not self._idle[line.route]:
+            del self._idle[line.route]
+        line.close()
+
+
+def _new_connector(socks: str | None) -> TCPConnector:
+    if socks is None:
+        connector = TCPConnector(limit=0, ttl_dns_cache=300, socket_factory=_guarded_socket)
+        connector._factory = partial(_Handler, loop=asyncio.get_running_loop())  # type: ignore[assignment]
+        return connector
+    library = require("aiohttp_socks", "socks")
+    url = URL(socks, encoded=True)
+    through_socks: TCPConnector = library.ProxyConnector(
+        limit=0,
+        proxy_type=library.ProxyType.SOCKS5 if url.scheme.startswith("socks5") else library.ProxyType.SOCKS4,
+        host=url.host,
+        port=url.port or 1080,
+        username=url.user,
+        password=url.password,
+        rdns=url.scheme != "socks4",
+    )
+    return through_socks
