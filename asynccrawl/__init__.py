@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from .extract.errors import ExtractionError, FieldError, MarkupError, SelectorError
 from .extract.selection import Selection
 from .items import Drop
 from .page import Page
@@ -13,44 +14,65 @@ from .version import __version__
 
 if TYPE_CHECKING:
     from .downloader.http import HttpDownloader
+    from .extract.article import Article
+    from .extract.fields import pick
     from .hop import Downloader, Fault, Hop
     from .pipelines import Batch, Console, JsonLines, Opening, Output
     from .processor.router import Router
     from .scheduler import Scheduler
+    from .scheduler.admin import Counts, KeptFailure, Recurring, Summary
+    from .scheduler.store import StateError
     from .site import Site
     from .spider import Spider
+    from .state import CrawlState
 
 # Imported on first use, so that a worker process starts without asyncio or aiohttp.
 _HOMES = {
+    "Article": "extract.article",
     "Batch": "pipelines",
     "Console": "pipelines",
+    "Counts": "scheduler.admin",
+    "CrawlState": "state",
     "Downloader": "hop",
     "Fault": "hop",
     "Hop": "hop",
     "HttpDownloader": "downloader.http",
     "JsonLines": "pipelines",
+    "KeptFailure": "scheduler.admin",
     "Opening": "pipelines",
     "Output": "pipelines",
+    "Recurring": "scheduler.admin",
     "Router": "processor.router",
     "Scheduler": "scheduler",
     "Site": "site",
     "Spider": "spider",
+    "StateError": "scheduler.store",
+    "Summary": "scheduler.admin",
+    "pick": "extract.fields",
 }
 
 __all__ = [
+    "Article",
     "Batch",
     "Console",
+    "Counts",
+    "CrawlState",
     "Downloader",
     "Drop",
+    "ExtractionError",
     "Failure",
     "Fault",
     "FetchError",
+    "FieldError",
     "Hop",
     "HttpDownloader",
     "JsonLines",
+    "KeptFailure",
+    "MarkupError",
     "Opening",
     "Output",
     "Page",
+    "Recurring",
     "Report",
     "Request",
     "Response",
@@ -58,11 +80,15 @@ __all__ = [
     "SavedFile",
     "Scheduler",
     "Selection",
+    "SelectorError",
     "Site",
     "Spider",
+    "StateError",
     "Stats",
     "Success",
+    "Summary",
     "__version__",
+    "pick",
 ]
 
 if not TYPE_CHECKING:

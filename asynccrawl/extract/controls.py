@@ -75,6 +75,8 @@ def entry_list(controls: list[Element], submitter: Element | None, charset: str)
             entries.append((name, charset))
         else:
             direction = "rtl" if control.matches(":dir(rtl)") else "ltr"
+            for option in control.select("option:not([value])"):
+                option.attrs["value"] = re.sub(r"[ \t\n\f\r]+", " ", option.text).strip(" ")
             # turbohtml knows each type's value: selected options, sanitising and defaults.
             own = Element("form", children=[control.extract()]).form_data()
             entries += own

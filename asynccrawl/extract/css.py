@@ -54,7 +54,7 @@ def select(tree: Tree, context: Node, query: Query, *, first: bool = False) -> l
         if child is not None and child.is_text_node:
             return [child.text_content or ""]
         nodes = _find(context, selector, False)
-    return _texts(nodes, query.all_text)
+    return _texts(nodes, query.all_text, first)
 
 
 def _find(context: LexborNode, selector: str, first: bool) -> list[LexborNode]:
@@ -68,11 +68,13 @@ def _find(context: LexborNode, selector: str, first: bool) -> list[LexborNode]:
         del context.attrs[SCOPE]
 
 
-def _texts(nodes: list[LexborNode], deep: bool) -> list[Match]:
+def _texts(nodes: list[LexborNode], deep: bool, first: bool) -> list[Match]:
     """The text nodes in `nodes` (or anywhere under them), each once and in document order though matches may nest."""
     texts: list[Match] = []
     waiting = {node.mem_id for node in nodes}
     for node in nodes:
+        if first and texts:
+            break
         if node.mem_id not in waiting:
             continue
         child = node.first_child

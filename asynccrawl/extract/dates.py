@@ -41,10 +41,12 @@ _DATES = [
     )
 ]
 _CLOCK = rf"""(?P<period>上午|下午|晚上|凌晨|中午|오전|오후|午前|午後)?\s*
-    (?P<hour>\d\d?)(?:[:：时時点h](?P<minute>\d\d?)分?(?:[:：]?(?P<second>\d\d)秒?(?:[.,](?P<fraction>\d+))?)?|(?=\s?[ap]\.?m\b))
+    (?P<iso>(?<=\dT))?(?P<hour>\d\d?)(?:[:：时時点h](?P<minute>\d\d?)分?(?:[:：]?(?P<second>\d\d)秒?(?:[.,](?P<fraction>\d+))?)?|(?=\s?[ap]\.?m\b))
     (?:\s*(?P<half>[ap])\.?m\b\.?)?(?:\s*Uhr)?
     (?:\s*\(?(?P<zone>(?-i:{"|".join(_ZONES)}))(?![a-z])\)?)?
-    (?:(?(second)\s?|(?(zone)\s?|(?:\s(?=\+|-\d{{4}}))?))(?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?(?![\d:]))?"""
+    # In `10:30-11:30` the second time is no offset.
+    (?:(?(second)\s?|(?(zone)\s?|(?(iso)|(?:\s|(?=\+)))))
+    (?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?(?![\d:]))?"""
 _TIME_AFTER = re.compile(
     rf"(?:[\s,.|·•@/T–—-]|at\b|um\b|[àa]s?\b|las\b|[(（]?(?:星期|周).[)）]?)*{_CLOCK}", re.IGNORECASE | re.VERBOSE
 )

@@ -10,19 +10,24 @@ from w3lib.encoding import html_encoding, html_to_unicode
 
 from ..urls import host_of
 from . import data
-from .article import Article
 from .css import compile_css
 from .links import Patterns, Scope, choose, references, resolve_all
 from .media import Kind, declared_kind, sniffed_kind
 from .patterns import Pattern, compile_regex, find_all
 from .selection import Selection
 from .tree import Tree
-from .xpath import is_xpath
+from .xpath import compile_xpath, is_xpath, select
 
 if TYPE_CHECKING:
+    from .article import Article
     from .forms import Submission
 
 T = TypeVar("T")
+
+
+def _whole_tags(body: bytes) -> bytes:
+    """w3lib's search for a charset panics, past any `except Exception`, on a body that stops right after `<meta`."""
+    return body[:-5] if body[-5:].lower() == b"<meta" else body
 
 
 class Document:
@@ -33,6 +38,7 @@ class Document:
     _parsed: Tree | None = None
     _base: str | None = None
     _fetched: float | None = None
+    _last_links: list[str] | None = None
 
     def __init__(
         self, url: str, body: bytes, content_type: str = "", charset: str | None = None, site: str | None = None
@@ -46,14 +52,14 @@ class Document:
     @property
     def encoding(self) -> str:
         if self._encoding is None:
-            self._encoding = html_encoding(self._charset_header, self.body, url=self.url)
+            self._encoding = html_encoding(self._charset_header, _whole_tags(self.body), url=self.url)
         return self._encoding
 
     @property
     def text(self) -> str:
         """The body, decoded as a browser would."""
         if self._text is None:
-            self._text = html_to_unicode(self._charset_header, self.body, url=self.url)[1]
+            self._text = html_to_unicode(self._charset_header, _whole_tags(self.body), url=self.url)[1]
         return self._text
 
     @property
@@ -72,7 +78,11 @@ class Document:
 
     def xpath(self, query: str, namespaces: Mapping[str, str] | None = None, **variables: Any) -> Selection:
         """What an XPath gives. Keywords bind `$variables`; an XML page's own prefixes are already bound."""
-        return self._whole(full=True).xpath(query, namespaces, **variables)
+        tree = self._tree()
+        root = tree.full_root()
+        if root is None:
+            compile_xpath(query)
+        return Selection(tree, [] if root is None else select(tree, root, query, namespaces, variables))
 
     def regex(self, pattern: Pattern) -> Selection:
         """The groups of each match in the page's source (or all of the match, if there are none)."""
@@ -94,7 +104,8 @@ class Document:
         tree = self._tree()
         found = references(tree) if within is None else self._select(within).css("a, area").hrefs()
         urls = resolve_all(found, self.base_url, tree.encoding)
-        return choose(urls, allow, deny, scope, self._site or host_of(self.url))
+        self._last_links = choose(urls, allow, deny, scope, self._site or host_of(self.url))
+        return self._last_links.copy()
 
     def json(self, query: str | None = None) -> Any:
         """The body read as JSON, or what a JMESPath finds in it."""
@@ -122,7 +133,7 @@ class Document:
 
         return build(model, self._whole(), self._tree()) if each is None else self._select(each).extract(model)
 
-    def article(self) -> Article:
+    def article(self) -> "Article":
         """The page read as a news article. Needs the `articles` extra."""
         from .news import read_article
 
@@ -165,5 +176,5 @@ class Document:
         return self._parsed
 
     def _sniff(self) -> Kind:
-        start = html_to_unicode(self._charset_header, self.body[:4096])[1]
+        start = html_to_unicode(self._charset_header, _whole_tags(self.body[:4096]))[1]
         return sniffed_kind(start, known_text=self._charset_header != self._content_type)

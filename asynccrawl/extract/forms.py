@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import quote_plus
 
@@ -34,9 +35,9 @@ def submit(tree: Tree, selected: Selection, data: Mapping[str, Any], click: Sele
     # A tree of its own, with source positions, which this takes apart.
     root = parse_html(tree.markup, tree.url, positions=True).root
     forms = selected.xpath("ancestor-or-self::form[1]") or selected.css("form")
-    if root is None or not forms or tree.kind == "xml":
+    form = _same(forms, root, "form") if root and forms and tree.kind != "xml" else None
+    if root is None or form is None:
         raise ExtractionError(f"{redact(tree.url)} has no form where the selector points; check it with page.css()")
-    form = _same(forms, root, "form")
     controls = controls_of(form, root, _NEWLINE.sub("\n", tree.markup.decode(errors="replace")))
     submitter = _submitter([control for control in controls if is_submit(control)], root, data, click, tree.url)
 
@@ -66,10 +67,10 @@ def submit(tree: Tree, selected: Selection, data: Mapping[str, Any], click: Sele
     return Submission("POST", url, body, headers)
 
 
-def _same(selected: Selection, root: turbohtml.Element, tag: str) -> turbohtml.Element:
+def _same(selected: Selection, root: turbohtml.Element, tag: str) -> turbohtml.Element | None:
     """The first selected element, in another parse of the same page."""
     before = selected[0].xpath(f"count(preceding::{tag} | ancestor::{tag})").get("0")
-    return list(root.iter_elements(tag))[int(float(before))]
+    return next(islice(root.iter_elements(tag), int(float(before)), None), None)
 
 
 def _submitter(

@@ -10,18 +10,19 @@ with a low bar, and only a page that clears it is read in full.
 
 import random
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 
 from ..redact import redact
 from .errors import MarkupError
 
-MAX_OPEN_BLOCKS = 10_000
-MAX_OPEN_INLINES = 50_000
+MAX_OPEN_BLOCKS = 8_000
+MAX_OPEN_INLINES = 48_000
 FLATTENED_DEPTH = 512
 
 # Each of these budgets is under a second of Lexbor's time.
 _MAX_TAGS = 20_000
+_MAX_UNCLOSED_TAGS = 14_000
 _MAX_REOPENED = 600_000
 _MAX_ATTRIBUTES = 16_000
 
@@ -33,14 +34,14 @@ _STRIDE = _WINDOW * _SCALE
 _OFFSETS = random.Random().choices(range(_STRIDE - _WINDOW), k=251)
 _WINDOWS = [slice(at := index * _STRIDE + offset, at + _WINDOW) for index, offset in enumerate(_OFFSETS)]
 
-_FORMATTING = re.compile(
-    rb"<(?=[bcefinstu])([bius]|em|tt|big|code|font|nobr|small|strike|strong)[\s/]([^<>]*+)>", re.IGNORECASE
-)
+_FORMATTING_START = rb"<(b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)[\s/]"
+_FORMATTING = re.compile(_FORMATTING_START + rb"([^<>]*+)>")
+_LONG_FORMATTING = re.compile(_FORMATTING_START + rb"[^>]{64,1024}", re.IGNORECASE)
 _ROOT_TAG = re.compile(rb"<(?:html|body)[\s/]", re.IGNORECASE)
 _TAG = re.compile(
     rb"""<!--.*?(?:-->|\Z)|<(/?)([a-z][^\s/>]*+)(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?)*+""", re.I | re.DOTALL
 )
-_SAMPLED_TAG = re.compile(rb"<(/?)([a-z][a-z0-9]*+)[\s>]", re.IGNORECASE)
+_SAMPLED_TAG = re.compile(rb"<(/?)([a-z][\w:-]*+)[\s>]", re.IGNORECASE)
 _NEVER_NESTED = frozenset(
     b"area base br col embed hr img input link meta param source track wbr "
     b"a body caption colgroup dd dt head html li optgroup option p rp rt tbody td tfoot th thead tr".split()
@@ -58,44 +59,59 @@ def suits_lexbor(markup: bytes) -> bool:
     size = len(markup)
     if size <= _HARMLESS_SIZE:
         return True
-    sample = _sample(markup)
-    tags = sample.count(b"<") * _SCALE
-    if tags > _MAX_TAGS * 0.7 and markup.count(b"<") > _MAX_TAGS:
-        return False
+    sample = _sample(markup).lower()
+    tags = _estimated_tags(sample)
+    if tags > _MAX_UNCLOSED_TAGS * 0.7:
+        limit = _MAX_TAGS if sample.count(b"</") * _SCALE > tags / 4 else _MAX_UNCLOSED_TAGS
+        if tags > limit * 0.7 and markup.count(b"<") > limit:
+            return False
     if tags * tags > 2 * _MAX_REOPENED and _reopens_too_much(markup, sample, tags):
         return False
     return size < 4 * _MAX_ATTRIBUTES or not _attribute_heavy(markup, sample)
 
 
 def _sample(markup: bytes) -> bytes:
+    """Windows on the page, with a `<` between them so that the halves of two tags never read as one."""
     span = _STRIDE * len(_WINDOWS)
     if len(markup) > span:
-        return b"".join([_sample(markup[start : start + span]) for start in range(0, len(markup), span)])
-    return b"".join([markup[window] for window in _WINDOWS[: len(markup) // _STRIDE + 1]])
+        return b"<".join([_sample(markup[start : start + span]) for start in range(0, len(markup), span)])
+    return b"<".join([markup[window] for window in _WINDOWS[: len(markup) // _STRIDE + 1]])
+
+
+def _estimated_tags(sample: bytes) -> int:
+    return (sample.count(b"<") - len(sample) // (_WINDOW + 1)) * _SCALE
 
 
 def _reopens_too_much(markup: bytes, sample: bytes, tags: int) -> bool:
     """The parser clones each distinct unclosed `<b ...>` into every later block."""
     # A kind of tag that the sample shows closed is most likely one of a site's few styles, used over and over.
-    distinct = sum(2 if b"</%b>" % name in sample else _SCALE for name, _ in set(_FORMATTING.findall(sample)))
+    kinds = Counter(name for name, _ in set(_FORMATTING.findall(sample)))
+    distinct = sum(count * (1 if b"</%b>" % name in sample else _SCALE) for name, count in kinds.items())
     if distinct * tags <= _MAX_REOPENED:
         return False
-    return len(set(_FORMATTING.findall(markup))) * markup.count(b"<") > _MAX_REOPENED
+    return len(set(_FORMATTING.findall(markup.lower()))) * markup.count(b"<") > _MAX_REOPENED
 
 
 def _attribute_heavy(markup: bytes, sample: bytes) -> bool:
-    work = 0
+    work = formatting = 0
     for start, end in _spans_of_whole_tags(markup):
         if end - start > 8 * _STRIDE:
-            span = markup[start:end]
-            # Two attributes cannot follow each other without one of these between them.
-            work += (len(span) - len(span.translate(None, b" \t\n\f\r/="))) ** 2
+            work += _separators(markup[start:end]) ** 2
         else:
             work += ((end - start) // 4) ** 2
-    if work > _MAX_ATTRIBUTES**2:
+        # Unclosed formatting tags are compared with each other, so their attributes count as one element's. A tag too
+        # long for the sample's windows is likely to be the one that a span starts with.
+        if (tag := _LONG_FORMATTING.match(markup, start)) is not None:
+            formatting += (end - start) * _separators(tag[0]) // len(tag[0])
+    if work + formatting**2 > _MAX_ATTRIBUTES**2:
         return True
     # Every further `<html>` and `<body>` adds its attributes to the first.
     return _ROOT_TAG.search(sample, 8 * _WINDOW) is not None and len(_ROOT_TAG.findall(markup)) > 4
+
+
+def _separators(span: bytes) -> int:
+    """At least as many as the attributes, since no two of those can meet without one of these between them."""
+    return len(span) - len(span.translate(None, b" \t\n\f\r/="))
 
 
 def _spans_of_whole_tags(markup: bytes) -> Iterator[tuple[int, int]]:
@@ -126,9 +142,12 @@ def _in_quotes(markup: bytes, quote: bytes, start: int, end: int, before: bool) 
 
 def check_nesting(markup: bytes, url: str) -> None:
     """Refuse a page that even a flattening parser would be slow on."""
-    if next(_overflows(_SAMPLED_TAG, _sample(markup), MAX_OPEN_INLINES // _SCALE // 2), None) is None:
+    sample = _sample(markup)
+    if _estimated_tags(sample) < MAX_OPEN_BLOCKS * 0.7:
         return
-    # Counting tags overstates the depth, since `</td>` also closes what its cell left open. The parser has the last word.
+    if next(_overflows(_SAMPLED_TAG, sample, MAX_OPEN_INLINES // _SCALE // 2), None) is None:
+        return
+    # Counting tags overstates the depth, since `</td>` also closes what its cell left open. So a parser decides.
     if any(_ends_flattened(markup[:end]) for end in _overflows(_TAG, markup, MAX_OPEN_INLINES)):
         raise MarkupError(
             f"{redact(url)} was not parsed: it nests more than {MAX_OPEN_BLOCKS:,} blocks or {MAX_OPEN_INLINES:,} "
@@ -155,9 +174,7 @@ def _overflows(tags: re.Pattern[bytes], markup: bytes, limit: int) -> Iterator[i
 def _ends_flattened(markup: bytes) -> bool:
     import turbohtml
 
-    node: turbohtml.Node = turbohtml.parse(markup.decode(errors="replace"), positions=False)
-    depth = 0
-    while len(node):
-        node = node[-1]
-        depth += 1
-    return depth >= FLATTENED_DEPTH - 8
+    document = turbohtml.parse(markup.decode(errors="replace"), positions=False)
+    # Two, since the very last may be the `<body>` that the end of the input implies.
+    last = deque(document.iter_elements(), maxlen=2)
+    return any(len(list(element.ancestors)) >= FLATTENED_DEPTH - 8 for element in last)

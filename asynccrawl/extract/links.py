@@ -67,7 +67,7 @@ def _folder_memory(folder: str, encoding: str) -> dict[str, str]:
 
 
 def _names_own_page(reference: str) -> bool:
-    """Whether the reference may have no path (``, `?page=2`, `http:?page=2`), and so depends on more than the folder."""
+    """Whether a reference may have no path (``, `?page=2`, `http:?page=2`) and so needs more than the folder."""
     path = reference.partition("?")[0].rstrip(EDGE_SPACE)
     return not path or path[-1] == ":"
 

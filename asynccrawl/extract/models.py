@@ -85,7 +85,7 @@ def _values(field: _Field, scope: Selection, tree: Tree, name: str) -> Iterator[
         scope = scope.css(rule.css)
     if rule.xpath is not None:
         scope = scope.xpath(rule.xpath)
-    if dataclasses.is_dataclass(field.kind) and rule.convert is None:
+    if isinstance(field.kind, type) and dataclasses.is_dataclass(field.kind) and rule.convert is None:
         for index, match in enumerate(scope if rule.regex is None else scope.regex(rule.regex)):
             yield build(field.kind, match, tree, f"{name}[{index}]" if field.many else name)
     elif field.kind is bool and rule.convert is None and rule.regex is None and scope.starts_with_element():

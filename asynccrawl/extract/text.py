@@ -9,12 +9,12 @@ from selectolax.lexbor import LexborNode
 from .tree import Match
 
 UNSEEN = frozenset(
-    "script style template noscript head title iframe noembed noframes datalist desc metadata rp".split()
+    "script style template noscript head title iframe noembed noframes datalist desc metadata rp".split()  # noqa: SIM905
 )
 _BLOCKS = frozenset(
-    "address article aside blockquote body caption center dd details dialog dir div dl dt fieldset figcaption figure "
-    "footer form h1 h2 h3 h4 h5 h6 header hgroup hr html legend li listing main menu nav ol optgroup option p pre "
-    "search section summary table tbody textarea tfoot thead tr ul xmp".split()
+    "address article aside blockquote body caption center dd details dialog dir div dl dt fieldset "  # noqa: SIM905
+    "figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr html legend li listing main menu nav ol "
+    "optgroup option p pre search section summary table tbody textarea tfoot thead tr ul xmp".split()
 )
 _BOXES = frozenset({"button", "select", "input", "text"})
 _PREFORMATTED = frozenset({"pre", "textarea", "listing", "xmp", "script", "style"})

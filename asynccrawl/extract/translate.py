@@ -82,7 +82,7 @@ def _elements_to_xpath(elements: str, source: str, xml: bool) -> str:
 
 
 def _arms(source: str) -> list[tuple[str, str, bool]]:
-    """For each selector of a comma list: its elements, its XPath ending, and whether that applies to descendants too."""
+    """For each selector of a comma list: its elements, its XPath ending, and whether descendants take that too."""
     if not isinstance(source, str):
         raise TypeError(f"A CSS selector must be a string, not {type(source).__name__}")
     texts = [""]

@@ -28,7 +28,7 @@ class _PerThread(threading.local):
     """Setting up Lexbor's selector engine costs as much as a short query, so each thread keeps one."""
 
     def __init__(self) -> None:
-        self.engine = LexborCSSSelector()
+        self.engine = LexborCSSSelector()  # type: ignore[no-untyped-call]
 
 
 lexbor = _PerThread()
@@ -87,7 +87,7 @@ class Tree:
             root = None if self.kind == "xml" else self.root()
             if isinstance(root, LexborNode):
                 node = root.css_first("[href]:is(base)")
-                return self.set_base(node and node.attrs["href"])
+                return self.set_base(node.attrs["href"] if node else None)
             element = root.select_one("base[href]") if root else None
             return self.set_base(element.attr("href") if element else None)
         return self.base

@@ -60,7 +60,7 @@ def select(
 ) -> list[Match]:
     expression, step = compile_xpath(source)
     xml = tree.kind == "xml"
-    options = dict(variables or ())
+    options = dict(variables) if variables else {}
     if xml and _PREFIX.search(expression):
         options["namespaces"] = _declared(tree) | dict(namespaces or ())
     elif namespaces:

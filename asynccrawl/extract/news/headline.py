@@ -1,6 +1,7 @@
 """An article's title, and the lines around it that carry its date and credits."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 from ..selection import Selection
@@ -24,8 +25,8 @@ class Surroundings(NamedTuple):
 
 
 def letters(text: str) -> str:
-    """For comparing texts that differ in case, spacing and quotation marks."""
-    return _NOT_A_LETTER.sub("", text).casefold()
+    """For comparing texts that differ in case, spacing, quotation marks or Unicode form."""
+    return _NOT_A_LETTER.sub("", unicodedata.normalize("NFKC", text)).casefold()
 
 
 def width(text: str) -> int:
@@ -51,10 +52,11 @@ def find_title(page: Selection, declared: Declared) -> str | None:
             if any((own := letters(heading)) in title and width(own) > core * 0.6 for title, core in known)
         ]
         if repeated:
-            # Of equals the shortest, so that a heading with the site's name attached loses to one without.
+            # A heading with the site's name attached loses to one without.
             exact = [heading for heading in repeated if letters(heading) in map(letters, cores)]
             return exact[0] if exact else max(repeated, key=len)
-        main_headings = main_headings or headings[: len(headings) * (selector == "h1")]
+        if selector == "h1":
+            main_headings = headings
     # A page may show readers one headline and search engines another.
     if len(set(main_headings)) == 1 and (not cores or width(main_headings[0]) > width(cores[0]) * 0.6):
         return main_headings[0]
@@ -90,9 +92,9 @@ def surroundings(page: Selection, title: str | None, body: str | None) -> Surrou
     start = above[-1] if above else next(iter(places), None)
     header = []
     if start is not None:
-        end = start + 1 + _HEADER_LINES
+        end = min(start + 1 + _HEADER_LINES, last if last is not None and last > start else len(lines))
         # A summary may stand between the heading and the byline, so one paragraph does not end the header.
-        prose = [index for index in range(start + 1, min(end, len(lines))) if is_prose(lines[index])]
+        prose = [index for index in range(start + 1, end) if is_prose(lines[index])]
         header = [lines[start].replace(title or "", "")] if keys[start] != own else []
         header += lines[start + 1 : min([end, *prose[1:2]])] + lines[max(0, start - 2) : start][::-1]
     if first is not None:
