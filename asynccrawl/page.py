@@ -90,31 +90,34 @@ class Page(Document):
         """Crawl a URL, a Request, a Selection of links, or many of them. `None` is no link at all."""
         if targets is None:
             return
+        if not request_fields and type(targets) is list and targets == self._last_links:
+            # `follow(links())` is most of what crawlers do, and these need no second resolving.
+            self.followed += targets  # type: ignore[arg-type]
+            return
         many = [targets] if isinstance(targets, str | Request | Selection) else list(targets)
-        fields = Request("", **request_fields).fields() if request_fields else None
         if all(type(target) is str for target in many):
-            self._follow_urls(many, fields, request_fields)  # type: ignore[arg-type]
+            self._follow_urls(many, None, request_fields)  # type: ignore[arg-type]
             return
         for target in many:
             if isinstance(target, Request):
-                self._follow_urls([target.url], target.fields() | (fields or {}), {})
+                self._follow_urls([target.url], target, request_fields)
             elif isinstance(target, Selection):
-                self._follow_urls(target.hrefs(), fields, request_fields)
+                self._follow_urls(target.hrefs(), None, request_fields)
             elif isinstance(target, str):
-                self._follow_urls([target], fields, request_fields)
+                self._follow_urls([target], None, request_fields)
             elif target is not None:
                 raise TypeError(f"follow() takes URLs, Requests or Selections, not {type(target).__name__}")
 
-    def _follow_urls(self, references: list[str], fields: dict[str, Any] | None, given: dict[str, Any]) -> None:
+    def _follow_urls(self, references: list[str], model: Request | None, given: dict[str, Any]) -> None:
+        fields = as_request(model or "", given).fields() if model or given else None
         for url in resolve_all(references, self._base_for(references), self.encoding):
             if url is None:
                 self.bad_links += 1
-            elif fields:
+                continue
+            if "form" in given:
                 # A GET form changes the URL itself.
-                final = Request(url, **given).url if "form" in given else url
-                self.followed.append(Request.restore(final, self.request.depth + 1, fields))
-            else:
-                self.followed.append(url)
+                url = Request(url, **given).url
+            self.followed.append(Request.restore(url, self.request.depth + 1, fields) if fields else url)
 
     def _base_for(self, references: list[str]) -> str:
         """Looking for `<base>` costs a parse, which absolute URLs do not need."""
@@ -163,6 +166,9 @@ class Page(Document):
 
 def as_request(target: str | Request, fields: dict[str, Any]) -> Request:
     """A new Request, from a URL or a Request and the fields that override its own."""
-    if isinstance(target, Request):
-        return Request.restore(target.url, 0, target.fields() | (Request("", **fields).fields() if fields else {}))
-    return Request(target, **fields)
+    if not isinstance(target, Request):
+        return Request(target, **fields)
+    kept = {name.lstrip("_"): value for name, value in target.fields().items()}
+    if "form" in fields or "json" in fields:
+        kept.pop("body", None)
+    return Request(target.url, **kept | fields)

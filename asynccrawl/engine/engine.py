@@ -37,13 +37,21 @@ class Engine:
         self.has_consumer = consumer is not None
         self._plan = plan
         self._spider = spider
-        self.seeder = Seeder(self.dispatcher, self.network.intake, plan.concurrency, added, self._spawn, self._drain)
         self._store = plan.scheduler.store
         self._events = Events(plan.listeners)
         self._outputs: dict[str, Output] = plan.outputs
         if not (plan.outputs or plan.functions or consumer):
             self._outputs = {"console": Console()}
         self._settler = Settler(plan, self.network, self.stats, self._events, consumer, bool(self._outputs))
+        self.seeder = Seeder(
+            self.dispatcher,
+            self.network.intake,
+            plan.concurrency,
+            added,
+            self._spawn,
+            self._drain,
+            self._settler.bad_seed,
+        )
         self._tasks: set[asyncio.Task[Any]] = set()
         self._writing: list[asyncio.Task[None]] = []
         self._errors: list[BaseException] = []
@@ -104,13 +112,19 @@ class Engine:
             timeout=plan.process_timeout,
             fetch=self.network.fetcher.fetch,
         )
-        settings = Settings(plan.name, tuple(self._outputs), plan.max_pages, plan.max_depth is not None, plan.fresh)
+        by_level = plan.max_depth is not None
+        settings = Settings(plan.name, tuple(self._outputs), plan.max_pages, by_level, plan.fresh, dispatcher.wake)
+        if plan.fresh:
+            # An output that refuses a new crawl must say so while the old one can still be resumed.
+            for output in self._outputs.values():
+                await call_optional(output, "check", Opening("", None, plan.overwrite, plan.append))
         opened = await self._store.open(settings)
         stack.push_async_callback(lambda: self._store.close(ended=self._reason != "stopped"))
         plan.fresh, self._known = False, opened.known
         await self._start_outputs(stack, opened)
 
         plan.knowledge.jar.on_change = dispatcher.remember
+        plan.knowledge.jar.tell_all()
         stack.callback(setattr, plan.knowledge.jar, "on_change", None)
         self._watch(await stack.enter_async_context(self.network.running()))
         stack.push_async_callback(lambda: asyncio.gather(*(worker.close() for worker in workers)))
@@ -118,6 +132,7 @@ class Engine:
         self.ready.set()
 
         await self._events.tell("on_start", self._spider)
+        await settler.given_up(opened.given_up)
         self.seeder.start(plan.seeds)
         for _ in range(plan.concurrency):
             self._spawn(self._download())

@@ -5,7 +5,7 @@ import logging
 import signal
 import threading
 from collections.abc import Callable, Coroutine
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 log = logging.getLogger("asynccrawl")
@@ -15,9 +15,8 @@ T = TypeVar("T")
 
 def run_script(main: Callable[[], Coroutine[Any, Any, T]], stop: Callable[[], object]) -> T:
     """The first signal calls `stop`. The second cancels, and comes out as KeyboardInterrupt."""
-    with suppress(RuntimeError):
-        asyncio.get_running_loop()
-        raise TypeError("run_sync() cannot be used inside an event loop, as in a notebook; use `await spider.run()`")
+    if asyncio._get_running_loop() is not None:
+        raise RuntimeError("run_sync() cannot be used inside an event loop, as in a notebook; use `await spider.run()`")
     signals = 0
 
     def on_signal(task: asyncio.Task[Any]) -> None:

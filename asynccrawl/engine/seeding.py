@@ -1,12 +1,11 @@
 """Reading seeds, no faster than the crawl needs them."""
 
 import asyncio
-from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable, Mapping
 from time import monotonic
 from typing import Any
 
 from ..checks import checked_url
-from ..page import as_request
 from ..request import Found, Request
 from ..scheduler.dispatcher import Dispatcher
 from ..scheduler.intake import Intake
@@ -27,9 +26,9 @@ _AT_ONCE = 4096
 def checked_seed(seed: object) -> Request:
     if not isinstance(seed, str | Request):
         raise TypeError(f"seeds are URLs or Requests, not {type(seed).__name__}")
-    request = as_request(seed, {}) if isinstance(seed, Request) else Request.restore(seed, 0, None)
-    request.url = checked_url(request.url)
-    return Found.restore(request.url, 0, request.fields()) if isinstance(seed, Found) else request
+    if isinstance(seed, str):
+        return Request.restore(checked_url(seed.removeprefix("\ufeff").strip()), 0, None)
+    return type(seed).restore(checked_url(seed.url), 0, seed.fields())
 
 
 def checked_seeds(seeds: object) -> list[Request] | Iterable[Seed] | AsyncIterable[Seed]:
@@ -54,6 +53,7 @@ class Seeder:
         added: list[Seeds],
         spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]],
         on_error: Callable[[Exception], None],
+        on_bad_seed: Callable[[str, str], Awaitable[None]],
     ) -> None:
         self._dispatcher = dispatcher
         self._intake = intake
@@ -61,6 +61,7 @@ class Seeder:
         self._added = added
         self._spawn = spawn
         self._on_error = on_error
+        self._on_bad_seed = on_bad_seed
         self._started = False
         dispatcher.holds += 1
         dispatcher.more_roots = True
@@ -120,20 +121,27 @@ class Seeder:
         # A list costs no more in the store than where it is, and only there do its priorities count.
         lazy = not isinstance(seeds, list)
         for count, seed in enumerate(seeds, 1):
-            self._add(seed)
+            await self._add(seed)
             if count % (CHUNK if lazy else _AT_ONCE) == 0:
                 await (self._room() if lazy else self._dispatcher.stored())
 
     async def _read_async(self, seeds: AsyncIterable[Seed]) -> None:
         count = 0
         async for seed in seeds:
-            self._add(seed)
+            await self._add(seed)
             count += 1
             if count % CHUNK == 0:
                 await self._room()
 
-    def _add(self, seed: Seed) -> None:
-        self._dispatcher.add(self._intake.seed(checked_seed(seed), own=not isinstance(seed, Found)))
+    async def _add(self, seed: Seed) -> None:
+        try:
+            request = checked_seed(seed)
+        except ValueError as error:
+            # One bad line among millions must not end the crawl. A blank one, as an open file yields, is no seed.
+            if not isinstance(seed, str) or seed.strip():
+                await self._on_bad_seed(seed if isinstance(seed, str) else seed.url, str(error))
+        else:
+            self._dispatcher.add(self._intake.seed(request, own=not isinstance(request, Found)))
 
     async def _room(self) -> None:
         dispatcher = self._dispatcher

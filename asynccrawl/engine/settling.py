@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from itertools import compress
 from typing import Any
 
 from ..calls import call, describe, traceback_of
@@ -12,6 +13,7 @@ from ..processor.stage import Finished
 from ..redact import redact
 from ..report import Failure, Stats, Success
 from ..scheduler.store import Done
+from ..scheduler.unique import ItemKeys, firsts
 from ..scope import EXPLANATIONS
 from .events import Events
 from .network import Network
@@ -21,6 +23,8 @@ log = logging.getLogger("asynccrawl")
 
 # Is given a page's items, and returns once it has taken them all.
 Consumer = Callable[[list[Any]], Awaitable[None]]
+
+_MOST_HANDED = 10_000
 
 
 class Settler:
@@ -35,6 +39,9 @@ class Settler:
         self._events = events
         self._consumer = consumer
         self._has_outputs = has_outputs
+        self._item_keys = None if plan.unique is None else ItemKeys(plan.unique)
+        self._handed: set[bytes] = set()  # the keys of items that the consumer has had, and the store perhaps not
+        self._told_of_keyless = False
         self._piped = asyncio.Queue[Finished](1)
 
     async def downloaded(self, lease: Lease, verdict: Download | Again | Failed | Dropped) -> None:
@@ -64,14 +71,28 @@ class Settler:
         if isinstance(verdict, Failed):
             where = f" (at {job.target})" if job.hops and "redirects" not in verdict.cause else ""
             verdict.cause = redact(verdict.cause + where)
-            failure = Failure(redact(job.url), verdict.cause, verdict.status, verdict.traceback, job.request())
-            self._stats.failures.append(failure)
-            log.warning("Failed: %s%s", failure, "\n" + verdict.traceback.rstrip() if verdict.traceback else "")
-            await self._events.tell("on_failure", failure)
+            await self._announce(
+                Failure(redact(job.url), verdict.cause, verdict.status, verdict.traceback, job.request())
+            )
         elif isinstance(verdict, Dropped) and job.seed and verdict.reason != "duplicate":
             where = f" redirects to {job.target}, which" if job.hops else ""
             log.warning("The seed %s is skipped: %s", redact(job.url + where), EXPLANATIONS[verdict.reason])
         self._settle(lease, verdict)
+
+    async def bad_seed(self, url: str, cause: str) -> None:
+        self._stats.requests += 1
+        self._stats.failed += 1
+        await self._announce(Failure(redact(url.strip())[:200], cause))
+
+    async def given_up(self, failures: list[Failure]) -> None:
+        for failure in failures:
+            self._stats.failed += 1
+            await self._announce(failure)
+
+    async def _announce(self, failure: Failure) -> None:
+        self._stats.failures.append(failure)
+        log.warning("Failed: %s%s", failure, "\n" + failure.traceback.rstrip() if failure.traceback else "")
+        await self._events.tell("on_failure", failure)
 
     async def processed(self, batch: Finished) -> None:
         if self.live:
@@ -98,17 +119,33 @@ class Settler:
                 items = lines = result.items
                 if self.live:
                     items = await self._through_functions(items) if self._plan.functions else items
-                    lines = list(map(encode, items)) if self._has_outputs else []
+                    lines = list(map(encode, items)) if self._has_outputs or self._item_keys else []
+                keys = self._keys_of(lines, self._item_keys, job.url) if self._item_keys else None
             except Exception as error:
                 await self._end(lease, Failed(describe(error), download.status, traceback_of(error)))
                 continue
-            if self._consumer is not None and items:
-                await self._consumer(items)
+            if self._consumer is not None and (unseen := await self._unseen(items, keys) if keys else items):
+                await self._consumer(unseen)
             if result.bad_links and self._plan.follow:
                 stats.refuse("not_http", result.bad_links)
             if self._events.handlers["on_success"]:
                 await self._events.tell("on_success", Success(job.target, download.status, job.request(), len(items)))
-            self._settle(lease, Done(entries, lines, len(items)))
+            self._settle(lease, Done(entries, lines, len(items), keys))
+
+    def _keys_of(self, lines: list[bytes], item_keys: ItemKeys, url: str) -> list[bytes | None]:
+        keys = list(map(item_keys.of_line, lines))
+        if None in keys and not self._told_of_keyless:
+            self._told_of_keyless = True
+            log.warning("An item of %s has no %r for unique=. Such items are all kept", redact(url), item_keys.field)
+        return keys
+
+    async def _unseen(self, items: list[Any], keys: list[bytes | None]) -> list[Any]:
+        """The consumer gets items before their commit, so it cannot wait for the store's verdict on them."""
+        if len(self._handed) > _MOST_HANDED:
+            await self._network.dispatcher.stored()
+            self._handed.clear()
+        known = await self._plan.scheduler.store.known_items(list(filter(None, keys)))
+        return list(compress(items, firsts(keys, known, self._handed)))
 
     async def _setback(self, download: Download, result: Processed) -> Again | Failed | Dropped | None:
         fetcher, job = self._network.fetcher, download.job
