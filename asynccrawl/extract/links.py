@@ -1,8 +1,9 @@
 """A page's links: found, resolved and filtered."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from itertools import count
 from typing import Any, Literal
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -14,8 +15,9 @@ from .tree import Tree, lexbor
 Patterns = Pattern | Iterable[Pattern]
 Scope = Literal["host", "domain", "all"]
 
-_MAX_REMEMBERED = 2048
-_MAX_REMEMBERED_LENGTH = 256
+_MAX_REMEMBERED = 65_536
+_MAX_REMEMBERED_LENGTH = 400
+_remembered = count(1)
 # Comparing a tag's number is four times as quick as asking for its name.
 _A, _AREA, _BASE = (node.tag_id for node in LexborHTMLParser("<a href><area href><base href>").css("[href]"))
 
@@ -41,46 +43,57 @@ def references(tree: Tree) -> list[str]:
     return found
 
 
-def resolve_all(references: Iterable[str], base: str, encoding: str) -> list[str | None]:
-    """`absolute` for each distinct reference, in order.
+def resolve_all(references: Sequence[str], base: str, encoding: str) -> list[str | None]:
+    """`absolute` for each reference, in order, leaving out those that differ from an earlier one only in the fragment.
 
-    Pages in one folder share most of their links, so answers are remembered for each folder.
+    A site's pages share most of their links, so answers are remembered: for the origin if they depend on nothing more,
+    and otherwise for the folder.
     """
-    known = _folder_memory(base.partition("?")[0].rpartition("/")[0], encoding)
+    for_origin, for_folder = _memories(base.partition("?")[0].rpartition("/")[0], encoding)
     urls: list[str | None] = []
-    for reference in {reference.strip(EDGE_SPACE).partition("#")[0]: None for reference in references}:
-        url = known.get(reference)
+    for reference in {reference.partition("#")[0]: None for reference in references}:
+        url = (for_folder.get(reference) or for_origin.get(reference)) if reference else base
         if url is None:
-            # The mark keeps a space that stood before a fragment from being stripped as trailing space.
-            url = absolute(reference + "#", base, encoding)
-            if url is not None and len(url) <= _MAX_REMEMBERED_LENGTH and not _names_own_page(reference):
-                if len(known) >= _MAX_REMEMBERED:
-                    known.clear()
-                known[reference] = url
+            if reference[-1] <= " ":
+                # A space is kept before a fragment and stripped at the end, so here the fragment matters.
+                return [absolute(whole, base, encoding) for whole in dict.fromkeys(references)]
+            url = absolute(reference, base, encoding)
+            if url and len(url) + len(reference) <= _MAX_REMEMBERED_LENGTH and _may_remember(reference):
+                (for_origin if reference.startswith(("/", "http://", "https://")) else for_folder)[reference] = url
         urls.append(url)
     return urls
 
 
-@lru_cache(maxsize=32)
-def _folder_memory(folder: str, encoding: str) -> dict[str, str]:
+@lru_cache(maxsize=1024)
+def _memories(folder: str, encoding: str) -> tuple[dict[str, str], dict[str, str]]:
+    return _origin_memory("/".join(folder.split("/", 3)[:3]), encoding), {}
+
+
+@lru_cache(maxsize=256)
+def _origin_memory(origin: str, encoding: str) -> dict[str, str]:
     return {}
 
 
-def _names_own_page(reference: str) -> bool:
-    """Whether a reference may have no path (``, `?page=2`, `http:?page=2`) and so needs more than the folder."""
+def _may_remember(reference: str) -> bool:
+    """Not a reference that may have no path (`?page=2`, `http:?page=2`), which needs more than the folder."""
+    if next(_remembered) % _MAX_REMEMBERED == 0:
+        _memories.cache_clear()
+        _origin_memory.cache_clear()
     path = reference.partition("?")[0].rstrip(EDGE_SPACE)
-    return not path or path[-1] == ":"
+    return path[-1:] not in ("", ":")
 
 
 def choose(
     urls: Iterable[str | None], allow: Patterns | None, deny: Patterns | None, scope: Scope, site: str
 ) -> list[str]:
     """The distinct URLs that are in `scope` as seen from the host `site`, match `allow` and do not match `deny`."""
-    chosen = [url for url in dict.fromkeys(urls) if url]
+    chosen = list(filter(None, dict.fromkeys(urls)))
     if scope == "host":
         bare = site.removeprefix("www.")
         own = (f"https://{site}/", f"http://{site}/")
-        chosen = [url for url in chosen if url.startswith(own) or host_of(url).removeprefix("www.") == bare]
+        chosen = [
+            url for url in chosen if url.startswith(own) or (bare in url and host_of(url).removeprefix("www.") == bare)
+        ]
     elif scope == "domain":
         domain = domain_of(hostname_of(site))
         chosen = [url for url in chosen if domain_of(hostname_of(host_of(url))) == domain]

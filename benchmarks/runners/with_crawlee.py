@@ -31,7 +31,7 @@ async def main(out):
         url = context.request.url
         page = Selector(body=await context.http_response.read(), type="html")
         out.write(json.dumps({"url": url, "title": page.xpath("/html/head/title/text()").get()}) + "\n")
-        hrefs = {href.partition("#")[0] for href in page.root.xpath("//a/@href", smart_strings=False)}
+        hrefs = {href.partition("#")[0] for href in page.xpath("//a/@href").getall()}
         links = {urljoin(url, href) for href in hrefs}
         if new := [link for link in links - seen if link.endswith(".html") and link.startswith(site)]:
             seen.update(new)

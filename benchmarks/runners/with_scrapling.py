@@ -25,7 +25,7 @@ class Manual(Spider):
         if response.status != 200:
             return
         yield {"url": response.url, "title": str(response.xpath("/html/head/title/text()").get())}
-        for href in {href.partition("#")[0] for href in response._root.xpath("//a/@href", smart_strings=False)}:
+        for href in {href.partition("#")[0] for href in response.xpath("//a/@href").getall()}:
             link = urljoin(response.url, href)
             if link not in seen and link.endswith(".html") and link.startswith(site):
                 seen.add(link)

@@ -18,7 +18,7 @@ class Manual(scrapy.Spider):
     def parse(self, response):
         page = scrapy.Selector(text=response.text, type="html")
         yield {"url": response.url, "title": page.xpath("/html/head/title/text()").get()}
-        for href in {href.partition("#")[0] for href in page.root.xpath("//a/@href", smart_strings=False)}:
+        for href in {href.partition("#")[0] for href in page.xpath("//a/@href").getall()}:
             link = urljoin(response.url, href)
             if link not in seen and link.endswith(".html") and link.startswith(site):
                 seen.add(link)
