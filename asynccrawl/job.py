@@ -20,6 +20,7 @@ class Job(Struct, array_like=True, omit_defaults=True, gc=False):
     attempts: int = 0  # that went wrong
     hops: list[str] | None = None  # where redirects have led so far
     as_get: bool = False  # a redirect has replaced the method and dropped the body
+    key: bytes | None = None  # a store's own note of which recurring request, or which `revisit` seed, this is
 
     @classmethod
     def of(cls, request: Request, seed: bool = False) -> "Job":
@@ -37,7 +38,7 @@ class Job(Struct, array_like=True, omit_defaults=True, gc=False):
         return Request.restore(self.url, self.depth, self.fields)
 
     def restarted(self, attempts: int = 0) -> "Job":
-        return Job(self.url, self.depth, self.fields, self.seed, attempts)
+        return Job(self.url, self.depth, self.fields, self.seed, attempts, key=self.key)
 
 
 class Lease(Struct, gc=False):

@@ -30,6 +30,7 @@ from .request import Found, Request
 from .scheduler.scheduler import Scheduler, State
 from .scope import Scope
 from .site import Site
+from .state import CrawlState
 from .urls import origin_of
 
 
@@ -75,6 +76,7 @@ class Spider:
         overwrite: bool = False,
         append: bool = False,
         fresh: bool = False,
+        unique: str | None = None,
         cache: str | os.PathLike[str] | None = None,
         role: Literal["master", "worker"] | None = None,
         name: str | None = None,
@@ -96,6 +98,7 @@ class Spider:
         check_type("allowed_domains", allowed_domains, (Iterable, type(None)), "a list of domains")
         check_type("scheduler", scheduler, (Scheduler, type(None)), "a Scheduler")
         check_type("cache", cache, (str, os.PathLike, type(None)), "a folder")
+        check_type("unique", unique, (str, type(None)), "the name of an item's field")
         check_type("name", name, (str, type(None)), "a string")
         if state is not None and scheduler is not None:
             raise ValueError("Give state or scheduler, not both: state is short for scheduler=Scheduler(state)")
@@ -128,6 +131,7 @@ class Spider:
             overwrite=overwrite,
             append=append,
             fresh=fresh,
+            unique=unique,
             name=name,
             cache=None if cache is None else Path(cache).expanduser().absolute(),
         )
@@ -138,6 +142,11 @@ class Spider:
     @property
     def scheduler(self) -> Scheduler:
         return self._plan.scheduler
+
+    @property
+    def state(self) -> CrawlState:
+        """This spider's failures, recurring requests and counts over all its runs, wherever they are kept."""
+        return CrawlState._of_spider(self._plan.scheduler, self._plan.name, self._plan.scope)
 
     @property
     def stats(self) -> Stats:

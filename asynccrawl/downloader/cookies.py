@@ -39,6 +39,12 @@ class CookieJar:
         if fact is not None:
             self.by_domain[domain] = msgspec.msgpack.decode(fact, type=list[Cookie])
 
+    def tell_all(self) -> None:
+        """Cookies that were set before a run, as by a login, are newer than those that its state has kept."""
+        for domain, cookies in self.by_domain.items():
+            if self.on_change:
+                self.on_change(COOKIE_FACT + domain, msgspec.msgpack.encode(cookies))
+
     def matching(self, url: str) -> list[Cookie]:
         """What a request for `url` carries: longer paths first, then older cookies."""
         hostname, path, now = hostname_of(host_of(url)), _path_of(url), time()

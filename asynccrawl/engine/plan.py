@@ -36,6 +36,7 @@ class Plan:
     overwrite: bool
     append: bool
     fresh: bool
+    unique: str | None
     name: str | None
     cache: Path | None
     knowledge: Knowledge = field(default_factory=Knowledge)

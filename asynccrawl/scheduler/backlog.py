@@ -1,6 +1,8 @@
 """Waiting requests in memory, packed as bytes, in the order in which they go."""
 
 from collections import Counter, deque
+from collections.abc import Iterator
+from heapq import merge
 from itertools import count
 
 import msgspec
@@ -67,6 +69,14 @@ class Backlog:
             else:
                 del self._lanes[host.name]
         return Lease(lease, host.name, job, self.hosts.take(host, lease, (lane, queue[0]) if queue else None), priority)
+
+    def jobs(self) -> Iterator[Job]:
+        """Every waiting job, in order of arrival."""
+        queues = [queue for lanes in self._lanes.values() for queue in lanes.values()]
+        return (_unpack(packed[_STAMP:]) for packed in merge(*queues))
+
+    def sizes(self) -> Counter[str]:
+        return Counter({host: sum(map(len, lanes.values())) for host, lanes in self._lanes.items()})
 
     def shelved(self) -> Counter[int]:
         """How many requests of each level wait for a shelved host."""

@@ -10,11 +10,15 @@ from ..report import Stats
 from ..urls import host_of, origin_of
 from .intake import Intake
 from .queues import PageQueue, QueuedRequest
-from .store import Changes, Demand, Done, Entry, Grant, Outcome, Store
+from .store import Changes, Committed, Demand, Done, Entry, Grant, Outcome, Store
 
 ORIGIN_FACT = "origin "
 
 _TIMER_GRAIN = 0.001
+
+
+def origin_facts(entries: list[Entry]) -> dict[str, bytes | None]:
+    return {ORIGIN_FACT + origin_of(entry.job.url): b"" for entry in entries if entry.job.seed}
 
 
 class Dispatcher:
@@ -63,9 +67,7 @@ class Dispatcher:
 
     def add(self, entries: list[Entry]) -> None:
         self._changes.entries += entries
-        for entry in entries:
-            if entry.job.seed:
-                self._changes.facts[ORIGIN_FACT + origin_of(entry.job.url)] = b""
+        self._changes.facts |= origin_facts(entries)
         self._woken.set()
 
     @property
@@ -138,6 +140,8 @@ class Dispatcher:
                     self.ended.set_result(reason)
                 if grant.wake_in is not None:
                     self._wake_in(grant.wake_in)
+                if self._intake.has_pushed:
+                    self._woken.set()
                 if self._woken.is_set():
                     await asyncio.sleep(0)
                 await self._woken.wait()
@@ -169,8 +173,7 @@ class Dispatcher:
             self._changes = Changes()
             committed = await self._store.commit(changes)
             stats = self._stats
-            stats.requests += committed.accepted
-            stats.duplicates += committed.duplicates
+            self._count(committed)
             self._unsettled -= len(changes.outcomes)
             for outcome in changes.outcomes:
                 verdict = outcome.verdict
@@ -190,6 +193,13 @@ class Dispatcher:
                 future.set_result(None)
         del self._stored[:waiting]
 
+    def _count(self, committed: Committed) -> None:
+        stats = self._stats
+        stats.requests += committed.accepted
+        stats.duplicates += committed.duplicates
+        stats.items -= committed.repeats
+        stats.dropped_items += committed.repeats
+
     async def _lease(self) -> Grant:
         free_slots = self._concurrency - self._slots_in_use
         turns = list(self._turns.items()) if free_slots > 0 and not self._halting else []
@@ -199,9 +209,11 @@ class Dispatcher:
             count = min(self._idle_downloaders - queued, self.requests.maxsize - queued)
         changes = self._changes
         seeding = bool(self.holds or changes.entries)
-        demand = Demand(free_slots, count, [turn for _, turn in turns], seeding, self.more_roots)
+        demand = Demand(free_slots, count, [turn for _, turn in turns], seeding, self.more_roots, self._halting)
         grant = await self._store.lease(demand)
         self._stats.pending, self.shelved = grant.pending, grant.shelved
+        if grant.committed:
+            self._count(grant.committed)
         if grant.facts:
             self._learn(grant.facts)
         self._slots_in_use += len(grant.leases) + len(grant.turns)
@@ -225,7 +237,7 @@ class Dispatcher:
         if self._unsettled:
             return None
         # Seeds may have come in while the store was answering.
-        if grant.idle and not (self._keep_alive or self.holds or self._changes.entries):
+        if grant.idle and not (self._keep_alive or self.holds or self._changes.entries or self._intake.has_pushed):
             return "hosts_down" if grant.shelved else "finished"
         if grant.spent:
             return "max_pages" if grant.pending or self.holds else "finished"

@@ -42,6 +42,10 @@ class Intake:
             log.warning("The seed %s is skipped: %s", redact(request.url), EXPLANATIONS[refusal])
         return entries
 
+    @property
+    def has_pushed(self) -> bool:
+        return bool(self._scheduler.pushed)
+
     def pushed_directly(self) -> list[Entry]:
         """The entries for what the user's own code has pushed. These are seeds."""
         pushed, self._scheduler.pushed = self._scheduler.pushed, []

@@ -2,108 +2,195 @@
 
 import os
 from collections import Counter
-from heapq import heappop, heappush
+from contextlib import AbstractAsyncContextManager, nullcontext
+from heapq import heapify, heappop, heappush
 from itertools import count
-from time import monotonic
+from time import monotonic, time
 
-from ..job import Again, Job, Lease
+from ..job import Again, Failed, Job, Lease
 from ..urls import host_of
+from .admin import Admin, day_of
 from .backlog import Backlog
-from .store import Changes, Committed, Demand, Done, Entry, Grant, Opened, Outcome, Seen, Settings
-
-JOURNAL_ITEMS = 10_000
-JOURNAL_BYTES = 16 * 2**20
+from .journal import Journal
+from .memory_admin import MemoryAdmin
+from .store import Changes, Committed, Demand, Done, Entry, Grant, Opened, Outcome, Seen, Settings, StateError
+from .unique import without_repeats
 
 
 class MemoryStore:
+    """The attributes without an underscore are shared with `MemoryAdmin`."""
+
     def __init__(self, seen: Seen | None = None) -> None:
-        self._seen: Seen = set[bytes]() if seen is None else seen
-        self._crawl = os.urandom(8).hex()
-        self._settings = Settings()
-        self._backlog = Backlog(by_level=False)
-        self._known = False
-        self._claims: dict[bytes, bytes] = {}
-        self._recurring: set[bytes] = set()
-        # Due time, a tie-break, the job, and whether it is a recurring request between two rounds.
-        self._sleeping: list[tuple[float, int, Job, bool]] = []
-        self._leased: dict[int, Lease] = {}
+        self.seen: Seen = set[bytes]() if seen is None else seen
+        self.settings = Settings()
+        self.running = False
         self._ids = count(1)
-        self._unfinished: Counter[int] = Counter()  # by depth; kept only when going level by level
+        self._begin()
+
+    def _begin(self) -> None:
+        self._crawl = os.urandom(8).hex()
+        self._known = False
         self._processed = 0
-        self._journal: list[bytes] = []
-        self._journal_start = 0
-        self._journal_bytes = 0
-        self._cursors: dict[str, int] = {}
-        self._marks: dict[str, bytes | None] = {}
+        self._unfinished: Counter[int] = Counter()  # by depth; kept only when going level by level
+        self._revisits: Counter[bytes] = Counter()  # the pending seeds that are marked `revisit`
+        self._left_over: set[bytes] = set()  # those of them that an earlier run accepted
+        self.backlog = Backlog(by_level=False)
+        self.claims: dict[bytes, bytes] = {}
+        self.recurring: dict[bytes, Job | None] = {}  # None once it is removed, until its last round is over
+        # Due time, a tie-break, the job, and whether it is a recurring request between two rounds.
+        self.sleeping: list[tuple[float, int, Job, bool]] = []
+        self.leased: dict[int, Lease] = {}
+        self.journal = Journal()
+        self.item_keys: set[bytes] = set()
+        self.failures: dict[bytes | int, tuple[int, float, Job, Failed]] = {}  # by `Job.key`, or else by id
+        self.days: dict[int, list[int]] = {}
+        self.facts: dict[str, bytes | None] = {}
+        self.news: dict[str, bytes | None] = {}  # the facts that the next grant carries
+
+    def admin(self, name: str | None, create: bool) -> AbstractAsyncContextManager[Admin]:
+        return nullcontext(MemoryAdmin(self))
 
     async def open(self, settings: Settings) -> Opened:
-        if not self._known:
-            self._backlog = Backlog(settings.by_level)
-        elif settings.by_level != self._settings.by_level:
-            raise ValueError("This scheduler's crawl began with another max_depth; give the spider a new Scheduler")
-        self._settings = settings
-        self._cursors = {name: self._cursors.get(name, self._journal_start) for name in settings.outputs}
-        return Opened(self._crawl, self._known, dict(self._marks))
+        if self.running:
+            raise StateError("Another spider is running on this scheduler; give each spider its own")
+        if settings.fresh:
+            if self._known:
+                self.seen.clear()
+            self._begin()
+        if settings.by_level != self.settings.by_level or settings.fresh:
+            self._reorder(settings.by_level)
+        self.settings, self.running = settings, True
+        self.journal.follow(settings.outputs)
+        self.news = {name: fact for name, fact in self.facts.items() if fact is not None}
+        self._left_over = set(self._revisits)
+        return Opened(self._crawl, self._known, dict(self.journal.marks))
+
+    def _reorder(self, by_level: bool) -> None:
+        waiting = list(self.backlog.jobs())
+        self.backlog = Backlog(by_level)
+        for job in waiting:
+            self.backlog.put(host_of(job.target), job)
+        waiting += [job for _, _, job, resting in self.sleeping if not resting]
+        self._unfinished = Counter(job.depth for job in waiting if by_level)
 
     async def commit(self, changes: Changes) -> Committed:
         now = monotonic()
-        hosts = self._backlog.hosts
+        hosts = self.backlog.hosts
         for pace in changes.paces:
             hosts.pace(pace, now)
+        for name, fact in changes.facts.items():
+            self.facts[name] = fact
+            self.news.pop(name, None)
         entries = changes.entries.copy()
-        for outcome in changes.outcomes:
-            entries += self._settle(outcome, now)
-        accepted = sum(self._accept(entry, now) for entry in entries)
-        return Committed(accepted, len(entries) - accepted)
+        repeats = 0
+        if changes.outcomes:
+            today = self.days.setdefault(day_of(time()), [0, 0, 0, 0])
+            for outcome in changes.outcomes:
+                if done := self._settle(outcome, now, today):
+                    entries += done.entries
+                    lines, repeated = without_repeats(done, (), self.item_keys)
+                    repeats += repeated
+                    today[1] += done.emitted - repeated
+                    if lines and self.journal.outputs:
+                        self.journal.extend(lines)
+        accepted = sum(self.accept(entry, now) for entry in entries)
+        return Committed(accepted, len(entries) - accepted, repeats)
 
-    def _accept(self, entry: Entry, now: float) -> bool:
-        job = entry.job
+    def accept(self, entry: Entry, now: float) -> bool:
+        job, key = entry.job, entry.key
         if job.fields and job.field("every"):
-            if entry.key in self._recurring:
+            job.key = key
+            if key in self.recurring:
+                self._renew(key, job)
                 return False
-            self._recurring.add(entry.key)
-        elif entry.key in self._seen and not job.field("revisit"):
+            self.recurring[key] = job
+        elif job.fields and job.seed and job.field("revisit"):
+            if key in self._left_over:
+                return False
+            job.key = key
+        elif key in self.seen and not job.field("revisit"):
             return False
-        self._seen.add(entry.key)
+        self.seen.add(key)
         self._known = True
-        if self._settings.by_level:
-            self._unfinished[job.depth] += 1
-        if job.fields and job.field("delay"):
-            self._sleep(job, now + job.field("delay"))
-        else:
-            self._backlog.put(entry.host, job)
+        self.queue(entry.host, job, now + job.field("delay") if job.fields and job.field("delay") else None)
         return True
 
-    def _settle(self, outcome: Outcome, now: float) -> list[Entry]:
-        job = self._leased.pop(outcome.lease.id).job
+    def queue(self, host: str, job: Job, until: float | None) -> None:
+        if self.settings.by_level:
+            self._unfinished[job.depth] += 1
+        if job.key and not job.field("every"):
+            self._revisits[job.key] += 1
+        if until is None:
+            self.backlog.put(host, job)
+        else:
+            self._sleep(job, until)
+
+    def _renew(self, key: bytes, job: Job) -> None:
+        """A seed's new period and fields replace those that it had."""
+        old = self.recurring[key]
+        if old is None or (job.seed and job != old):
+            self.recurring[key] = job
+            if old is not None and (due := self.end_rest(key)) is not None:
+                self._sleep(job, due - old.field("every") + job.field("every"), resting=True)
+
+    def end_rest(self, key: bytes) -> float | None:
+        """If a recurring request is between two rounds, take it out of its wait, and say when that was to end."""
+        for place, (due, _, job, resting) in enumerate(self.sleeping):
+            if resting and job.key == key:
+                del self.sleeping[place]
+                heapify(self.sleeping)
+                return due
+        return None
+
+    def _settle(self, outcome: Outcome, now: float, today: list[int]) -> Done | None:
+        job = self.leased.pop(outcome.lease.id).job
         verdict = outcome.verdict
         if type(verdict) is Again:
+            verdict.job.key = job.key
             if verdict.wait:
                 self._sleep(verdict.job, now + verdict.wait)
             else:
-                self._backlog.put(host_of(verdict.job.target), verdict.job, front=True)
-            return []
-        if self._settings.by_level:
+                self.backlog.put(host_of(verdict.job.target), verdict.job, front=True)
+            return None
+        if self.settings.by_level:
             self._unfinished[job.depth] -= 1
-        if job.fields and job.field("every"):
-            self._sleep(job.restarted(), now + job.field("every"), resting=True)
-        if type(verdict) is not Done:
-            return []
-        self._processed += 1
-        if self._cursors:
-            self._journal += verdict.items
-            self._journal_bytes += sum(map(len, verdict.items))
-        return verdict.entries
+        if job.key:
+            self._end_round(job.key, job, now)
+        if type(verdict) is Done:
+            self._processed += 1
+            today[0] += 1
+            return verdict
+        if type(verdict) is Failed:
+            number = next(self._ids)
+            self.failures[job.key or number] = (number, time(), job, verdict)
+        today[2 if type(verdict) is Failed else 3] += 1
+        return None
+
+    def _end_round(self, key: bytes, job: Job, now: float) -> None:
+        self.failures.pop(key, None)
+        if not job.field("every"):
+            self._left_over.discard(key)
+            self._revisits[key] -= 1
+            if not self._revisits[key]:
+                del self._revisits[key]
+        elif (next_round := self.recurring[key]) is None:
+            del self.recurring[key]
+        else:
+            self._sleep(next_round, now + next_round.field("every"), resting=True)
 
     def _sleep(self, job: Job, until: float, resting: bool = False) -> None:
-        heappush(self._sleeping, (until, next(self._ids), job, resting))
+        heappush(self.sleeping, (until, next(self._ids), job, resting))
+
+    @property
+    def pending(self) -> int:
+        return self.backlog.size + len(self.sleeping) + len(self.leased)
 
     async def lease(self, demand: Demand) -> Grant:
         now = monotonic()
-        backlog, sleeping, max_pages = self._backlog, self._sleeping, self._settings.max_pages
+        backlog, sleeping, max_pages = self.backlog, self.sleeping, self.settings.max_pages
         while sleeping and sleeping[0][0] <= now:
             _, _, job, resting = heappop(sleeping)
-            if resting and self._settings.by_level:
+            if resting and self.settings.by_level:
                 self._unfinished[job.depth] += 1
             backlog.put(host_of(job.target), job)
         backlog.hosts.wake(now)
@@ -111,51 +198,49 @@ class MemoryStore:
 
         shelved = backlog.shelved() if backlog.hosts.shelved else None
         deepest = 0
-        if self._settings.by_level and not demand.more_roots:
+        if self.settings.by_level and not demand.more_roots:
             deepest = min(self._unfinished - (shelved or Counter()), default=0)
         room = min(demand.count, demand.slots - len(turns))
         if max_pages is not None:
-            room = min(room, max_pages - self._processed - len(self._leased))
-        if len(self._journal) >= JOURNAL_ITEMS or self._journal_bytes >= JOURNAL_BYTES:
+            room = min(room, max_pages - self._processed - len(self.leased))
+        if self.journal.is_full:
             room = 0
         leases: list[Lease] = []
         while len(leases) < room and (lease := backlog.take(next(self._ids), deepest)):
-            self._leased[lease.id] = lease
+            self.leased[lease.id] = lease
             leases.append(lease)
 
         due = backlog.hosts.next_wake()
         if sleeping and (due is None or sleeping[0][0] < due):
             due = sleeping[0][0]
-        pending = backlog.size + len(sleeping) + len(self._leased)
+        pending = self.pending
         set_aside = shelved.total() if shelved else 0
-        idle = pending == set_aside and not self._journal and not demand.seeding
+        idle = pending == set_aside and self.journal.is_written and not demand.seeding
         spent = max_pages is not None and self._processed >= max_pages
-        return Grant(leases, turns, None if due is None else due - now, pending, set_aside, idle, spent)
+        news, self.news = self.news, {}
+        return Grant(leases, turns, None if due is None else due - now, pending, set_aside, idle, spent, news)
 
     async def claim(self, key: bytes, owner: bytes) -> bool:
-        if key in self._seen:
-            return self._claims.get(key) == owner
-        self._seen.add(key)
-        self._claims[key] = owner
+        if key in self.seen:
+            return self.claims.get(key) == owner
+        self.seen.add(key)
+        self.claims[key] = owner
         return True
 
+    async def known_items(self, keys: list[bytes]) -> set[bytes]:
+        return self.item_keys.intersection(keys)
+
     async def read_items(self, output: str, limit: int) -> tuple[int, list[bytes]]:
-        position = self._cursors[output]
-        offset = position - self._journal_start
-        return position, self._journal[offset : offset + limit]
+        return self.journal.read(output, limit)
 
     async def advance(self, output: str, position: int, mark: bytes | None) -> None:
-        self._cursors[output] = position
-        self._marks[output] = mark
-        written = min(self._cursors.values()) - self._journal_start
-        self._journal_bytes -= sum(map(len, self._journal[:written]))
-        del self._journal[:written]
-        self._journal_start += written
+        self.journal.advance(output, position, mark)
 
     async def close(self, ended: bool) -> None:
-        for lease in reversed(self._leased.values()):
-            self._backlog.put(lease.host, lease.job, front=True)
-        self._leased.clear()
-        self._backlog.hosts.reset()
+        for lease in reversed(self.leased.values()):
+            self.backlog.put(lease.host, lease.job, front=True)
+        self.leased.clear()
+        self.backlog.hosts.reset()
+        self.running = False
         if ended:
             self._processed = 0

@@ -3,11 +3,21 @@
 Every call works on a batch. `commit` and `lease` are called by one task, in turn; the others may be called meanwhile.
 """
 
-from typing import Protocol
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
 from ..job import Again, Dropped, Failed, Job, Lease, Pace
+from ..report import Failure
+
+if TYPE_CHECKING:
+    from .admin import Admin
+
+
+class StateError(Exception):
+    """A crawl's state cannot be used: it is in use, missing, of another kind or version, or its disk has failed."""
 
 
 class Seen(Protocol):
@@ -17,23 +27,31 @@ class Seen(Protocol):
 
     def __contains__(self, key: bytes, /) -> bool: ...
 
+    def clear(self) -> object: ...
+
 
 class Settings(Struct, frozen=True):
     name: str | None = None
     outputs: tuple[str, ...] = ()  # each has a cursor in the journal
     max_pages: int | None = None
     by_level: bool = False  # lease nothing while a shallower request is unfinished
-    fresh: bool = False
+    fresh: bool = False  # forget everything first
+    wake: Callable[[], None] = lambda: None  # the store may call it, on the loop, when a `lease` would bring news
 
 
 class Opened(Struct):
     crawl: str  # tells this crawl's journal from any other
     known: bool  # the state has accepted requests before
     marks: dict[str, bytes | None]  # for each output that has been advanced before, what it last left
+    given_up: list[Failure] = []  # requests that failed just now, because the process kept dying of them
 
 
 class Entry(Struct, gc=False):
-    """A new request. It is a duplicate if its key was seen, unless it is marked `revisit` or starts to recur."""
+    """A new request. It is a duplicate if its key was seen, unless it is marked `revisit` or starts to recur.
+
+    A `revisit` seed that an earlier run left pending is a duplicate too. So is a request that recurs already, though a
+    seed's period and fields then replace the old ones.
+    """
 
     key: bytes
     host: str
@@ -46,6 +64,7 @@ class Done(Struct, gc=False):
     entries: list[Entry]
     items: list[bytes]  # empty if the crawl has no output
     emitted: int
+    keys: list[bytes | None] | None = None  # under `unique`, one for each emitted item; a repeat is left out
 
 
 class Outcome(Struct, gc=False):
@@ -65,6 +84,7 @@ class Changes(Struct):
 class Committed(Struct):
     accepted: int
     duplicates: int
+    repeats: int = 0  # items that were left out for their keys
     lost: set[int] = set()  # the leases whose outcomes were left out
 
 
@@ -74,6 +94,7 @@ class Demand(Struct):
     turns: list[Lease]  # these want only a slot of their host, ahead of the backlog; the store fills in `id`, `gated`
     seeding: bool  # this node has open seed sources, so the crawl is not idle
     more_roots: bool  # seeds are about to arrive, so under `by_level` nothing deeper may start
+    last: bool = False  # the run ends with this call, so its counts must be complete
 
 
 class Grant(Struct):
@@ -84,14 +105,16 @@ class Grant(Struct):
     shelved: int  # those of them whose host is given up for now
     idle: bool  # pending - shelved + unwritten items + open seed sources is zero
     spent: bool  # `max_pages` pages have been processed
-    facts: dict[str, bytes | None] = {}  # those that this node has not had yet
+    facts: dict[str, bytes | None] = {}  # those that this node has not had yet: all of them in a run's first grant
+    committed: Committed | None = None  # what a store that writes behind has decided since it last said
 
 
 class Store(Protocol):
     async def open(self, settings: Settings) -> Opened:
         """Begin a run. Shelved hosts get a new chance."""
 
-    async def commit(self, changes: Changes) -> Committed: ...
+    async def commit(self, changes: Changes) -> Committed:
+        """`changes.entries` are stored when this returns. Outcomes may be written behind, in order and each whole."""
 
     async def lease(self, demand: Demand) -> Grant:
         """Hand out the best requests of ready hosts, and renew the leases that this node holds.
@@ -103,6 +126,9 @@ class Store(Protocol):
     async def claim(self, key: bytes, owner: bytes) -> bool:
         """Mark a redirect's final URL as seen in the name of `owner`. False if another request has it."""
 
+    async def known_items(self, keys: list[bytes]) -> set[bytes]:
+        """Those of these items' keys that were committed."""
+
     async def read_items(self, output: str, limit: int) -> tuple[int, list[bytes]]:
         """The position of the output's first unwritten item, and the items from there on."""
 
@@ -111,3 +137,6 @@ class Store(Protocol):
 
     async def close(self, ended: bool) -> None:
         """End a run, and return this node's leases. If the crawl `ended` by itself, `max_pages` starts over."""
+
+    def admin(self, name: str | None, create: bool) -> AbstractAsyncContextManager["Admin"]:
+        """The other side of the same state. It needs no `open`. Unless `create`, a missing state is a `StateError`."""
