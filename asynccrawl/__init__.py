@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .processor.router import Router
     from .scheduler import Scheduler
     from .scheduler.admin import Counts, KeptFailure, Recurring, Summary
+    from .scheduler.bloom import BloomFilter
     from .scheduler.store import StateError
     from .site import Site
     from .spider import Spider
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Article": "extract.article",
     "Batch": "pipelines",
+    "BloomFilter": "scheduler.bloom",
     "Console": "pipelines",
     "Counts": "scheduler.admin",
     "CrawlState": "state",
@@ -54,6 +56,7 @@ _HOMES = {
 __all__ = [
     "Article",
     "Batch",
+    "BloomFilter",
     "Console",
     "Counts",
     "CrawlState",

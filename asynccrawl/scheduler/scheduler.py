@@ -2,10 +2,12 @@
 
 import inspect
 import os
+from pathlib import Path
 
 import msgspec
 
-from ..checks import checked_url
+from ..checks import check_type, checked_url
+from ..redact import redact
 from ..request import Request
 from .memory import MemoryStore
 from .store import Seen, Store
@@ -40,8 +42,23 @@ class Scheduler:
 
 
 def _store_for(state: State, seen: Seen | None) -> Store:
+    if seen is not None and not all(hasattr(seen, method) for method in ("add", "__contains__", "clear")):
+        raise TypeError("seen must have `add`, `__contains__` and `clear`, as a set or a BloomFilter does")
     if state is None:
         return MemoryStore(seen)
     if hasattr(state, "lease"):
+        if seen is not None:
+            raise ValueError(
+                "A store has its own way to remove duplicates; give seen= to the store, or a path as state"
+            )
         return state  # type: ignore[return-value]
-    raise ValueError("state must be None or a Store: this version keeps a crawl's state in memory")
+    check_type("state", state, (str, os.PathLike), "None, a path or a store")
+    text = os.fspath(state)
+    if "://" in text or text.strip() in ("", ":memory:"):
+        raise ValueError(f"state must be a file's path such as 'crawl.db', or None for memory, not {redact(text)!r}")
+    path = Path(text).expanduser().resolve()
+    if text.endswith(("/", os.sep)) or path.is_dir():
+        raise ValueError(f"state must be a file such as {str(path / 'crawl.db')!r}, and {text!r} is a folder")
+    from .sqlite import SqliteStore
+
+    return SqliteStore(path, seen)

@@ -1,0 +1,5 @@
+"""The store that lives in one SQLite file."""
+
+from .store import SqliteStore
+
+__all__ = ["SqliteStore"]
