@@ -29,7 +29,11 @@ def references(tree: Tree) -> list[str]:
     if root is None:
         return []
     if not isinstance(root, LexborNode):
-        hrefs: Any = root.xpath("//*[local-name() = 'a']/@href" if tree.kind == "xml" else "//a/@href | //area/@href")
+        query = "//*[local-name() = 'a']/@href" if tree.kind == "xml" else "//a/@href | //area/@href"
+        if tree.kind != "xml" and root.select_one("area, base") is None:
+            # Few pages have either, and knowing so saves two walks of a large tree.
+            query, tree.base = "//a/@href", tree.url
+        hrefs: Any = root.xpath(query)
         return list(hrefs)
     found = []
     for node in lexbor.engine.find("[href]", root):

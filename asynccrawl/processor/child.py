@@ -21,9 +21,11 @@ from .shipping import ship, unpack_downloads, unship
 from .work import failure, keep_heap_warm, process
 
 LENGTH = struct.Struct("<Q")
-# Two doubles in shared memory, which can be read after a crash: the page being processed, and since when.
+# Shared memory starts with two doubles, which can be read after a crash: the page being processed, and since when.
 # Each is set in one store, where `struct.pack_into` would first zero them in plain view of the other process.
 INDEX, SINCE, PROGRESS_SIZE = 0, 1, 16
+# The rest carries batches. A socket holds only 200 kB, so the worker would wait for each piece of a large one.
+TRAY_SIZE = 16 * 2**20
 
 
 class Setup(msgspec.Struct):
@@ -52,17 +54,17 @@ class _Collector(logging.Handler):
         self.records.append(fields | {"msg": message, "exc_text": None, "stack_info": None})
 
 
-def main(channel_fd: int, progress_fd: int, lifeline_fd: int) -> None:
+def main(channel_fd: int, shared_fd: int, lifeline_fd: int) -> None:
     # Ctrl-C and a service manager's SIGTERM reach the whole group, and the parent decides how the crawl ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    for fd in (channel_fd, progress_fd, lifeline_fd):
+    for fd in (channel_fd, shared_fd, lifeline_fd):
         os.set_inheritable(fd, False)
     _die_with_parent(lifeline_fd)
     keep_heap_warm()
     with socket.socket(fileno=channel_fd) as channel, channel.makefile("rb") as incoming:
         try:
-            _serve(channel, incoming, memoryview(mmap.mmap(progress_fd, PROGRESS_SIZE)).cast("d"))
+            _serve(channel, incoming, memoryview(mmap.mmap(shared_fd, 0)))
         except (EOFError, ConnectionError):
             return
 
@@ -80,7 +82,8 @@ def _die_with_parent(lifeline_fd: int) -> None:
         threading.Thread(target=lambda: os.read(lifeline_fd, 1) or os._exit(1), daemon=True).start()
 
 
-def _serve(channel: socket.socket, incoming: BinaryIO, progress: "memoryview[float]") -> None:
+def _serve(channel: socket.socket, incoming: BinaryIO, shared: memoryview) -> None:
+    progress, tray = shared[:PROGRESS_SIZE].cast("d"), shared[PROGRESS_SIZE:]
     collector = _Collector()
     encode = msgspec.msgpack.Encoder().encode
 
@@ -101,10 +104,14 @@ def _serve(channel: socket.socket, incoming: BinaryIO, progress: "memoryview[flo
         return reply([], traceback_of(error))
     # This process is ours, and what is loaded by now lives as long as it does.
     gc.freeze()
+    gc.set_threshold(20_000)
     reply([])
     while True:
         results = []
-        for index, download in enumerate(unpack_downloads(_read(incoming))):
+        message = _read(incoming)
+        # A message that is only a length points to the tray.
+        batch = unpack_downloads(tray[: LENGTH.unpack(message)[0]] if len(message) == LENGTH.size else message)
+        for index, download in enumerate(batch):
             progress[SINCE], progress[INDEX] = monotonic(), index
             result = process(processor, download, setup.live)
             if setup.live and result.items:

@@ -14,18 +14,18 @@ import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from time import monotonic
+from typing import BinaryIO
 
 import msgspec
 
 from ..job import Download, Processed
-from .child import INDEX, LENGTH, PROGRESS_SIZE, SINCE, Reply, Setup
+from .child import INDEX, LENGTH, PROGRESS_SIZE, SINCE, TRAY_SIZE, Reply, Setup
 from .shipping import pack_downloads, unship
 from .work import failure, overdue
 
 _START = "import sys; sys.path[:] = sys.argv[4:]; from {}.child import main; main(*map(int, sys.argv[1:4]))"
 _START_TIMEOUT = 120.0
 _GRACE = 0.5
-_SOCKET_BUFFER = 4 * 2**20
 _decode_reply = msgspec.msgpack.Decoder(Reply).decode
 
 
@@ -80,13 +80,12 @@ class ProcessWorker:
         await self.close()
         ours, theirs = socket.socketpair()
         self._held.enter_context(ours)
-        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER)
         their_lifeline, our_lifeline = os.pipe()
         self._held.callback(os.close, our_lifeline)
-        with theirs, tempfile.TemporaryFile() as shared, open(their_lifeline, "rb", buffering=0):
-            shared.truncate(PROGRESS_SIZE)
-            memory = self._held.enter_context(mmap.mmap(shared.fileno(), PROGRESS_SIZE))
-            self._progress = memoryview(memory).cast("d")
+        with theirs, _memory_file() as shared, open(their_lifeline, "rb", buffering=0):
+            shared.truncate(PROGRESS_SIZE + TRAY_SIZE)
+            self._shared = self._held.enter_context(mmap.mmap(shared.fileno(), 0))
+            self._progress = memoryview(self._shared)[:PROGRESS_SIZE].cast("d")
             self._held.callback(self._progress.release)
             fds = (theirs.fileno(), shared.fileno(), their_lifeline)
             command = [sys.executable, "-c", _START.format(__package__), *map(str, (*fds, *sys.path))]
@@ -106,7 +105,11 @@ class ProcessWorker:
         progress = self._progress
         progress[SINCE], progress[INDEX] = monotonic(), -1
         self._busy = True
-        answer = self._channel.ask(pack_downloads(downloads))
+        message = pack_downloads(downloads)
+        if len(message) <= TRAY_SIZE:
+            self._shared[PROGRESS_SIZE : PROGRESS_SIZE + len(message)] = message
+            message = LENGTH.pack(len(message))
+        answer = self._channel.ask(message)
         while not answer.done():
             index, waited = int(progress[INDEX]), max(0.0, monotonic() - progress[SINCE])
             if waited >= self._timeout:
@@ -139,6 +142,10 @@ class ProcessWorker:
         with suppress(OSError):
             self._held.close()
         return None if process is None else process.returncode
+
+
+def _memory_file() -> BinaryIO:
+    return open(os.memfd_create("asynccrawl"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
 
 
 def _blame(index: int, result: Processed) -> list[Processed | None]:

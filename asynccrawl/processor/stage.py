@@ -18,7 +18,7 @@ Finished = list[tuple[Lease, Download, Processed]]
 
 MAX_BATCH = 64
 # Batches are sized to take about this long, so that slow pages still spread over all workers.
-_BATCH_SECONDS = 0.02
+_BATCH_SECONDS = 0.05
 
 
 class Worker(Protocol):
@@ -65,7 +65,7 @@ async def keep_busy(
     finish: Callable[[Finished], Awaitable[None]],
 ) -> None:
     """Take what is waiting, and never wait to fill a batch."""
-    size = 1
+    size, each = 1, 0.0
     most = 1 if isinstance(worker, LoopWorker) else MAX_BATCH
     if start := getattr(worker, "start", None):
         await start()
@@ -75,7 +75,7 @@ async def keep_busy(
         while batch:
             began = monotonic()
             results = await worker.run([page[3] for page in batch])
-            each = (monotonic() - began) / len(batch)
+            each += ((monotonic() - began) / len(batch) - each) / 2
             size = max(1, min(most, size * 2, int(_BATCH_SECONDS / (each or 1e-9))))
             await finish([(page[2], page[3], result) for page, result in zip(batch, results, strict=False) if result])
             batch = [page for page, result in zip(batch, results, strict=False) if not result] + batch[len(results) :]
