@@ -24,7 +24,7 @@ class Backlog:
     """Each packed job starts with its arrival number, so that comparing bytes gives first in, first out."""
 
     def __init__(self, by_level: bool) -> None:
-        self.hosts = Hosts()
+        self.hosts = Hosts(lane_length=1)
         self.size = 0
         self._by_level = by_level
         self._lanes: dict[str, dict[Lane, deque[bytes]]] = {}

@@ -6,6 +6,12 @@ from typing import Any
 
 from ..job import Lease, Pace
 
+# Level and priority, requests in flight, the whole rank, and the host. Among equals the least busy host goes first, so a
+# broad crawl asks many hosts one thing at a time, on one connection each, and not a few hosts all that they allow.
+Ticket = tuple[Any, int, Any, str]
+
+_SPARE_TICKETS = 256
+
 
 class Host:
     __slots__ = ("active", "gate", "head", "limit", "name", "ready_at", "spaced", "ticket", "timed")
@@ -19,7 +25,7 @@ class Host:
         self.gate: int | None = None
         self.ready_at = 0.0
         self.timed = False
-        self.ticket: tuple[Any, str] | None = None
+        self.ticket: Ticket | None = None
 
 
 class Hosts:
@@ -28,11 +34,12 @@ class Hosts:
     A host is forgotten as soon as it has no backlog, no lease and no time to wait.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, lane_length: int) -> None:
+        self._lane_length = lane_length  # how much of a rank is level and priority; the rest is arrival
         self.shelved: set[str] = set()
         self._hosts: dict[str, Host] = {}
         # Tickets that a host no longer holds are skipped as they come up.
-        self._ready: list[tuple[Any, str]] = []
+        self._ready: list[Ticket] = []
         self._timers: list[tuple[float, str]] = []
 
     def __len__(self) -> int:
@@ -85,10 +92,10 @@ class Hosts:
         return self._timers[0][0] if self._timers else None
 
     def best(self) -> Host | None:
-        """The ready host whose first request ranks best."""
+        """The ready host with the best ticket."""
         ready = self._ready
         while ready:
-            host = self._hosts.get(ready[0][1])
+            host = self._hosts.get(ready[0][3])
             if host is not None and host.ticket is ready[0]:
                 return host
             heappop(ready)
@@ -133,9 +140,11 @@ class Hosts:
                 del self._hosts[host.name]
         elif not _has_room(host):
             host.ticket = None
-        elif host.ticket is None or host.ticket[0] is not host.head:
-            host.ticket = (host.head, host.name)
+        elif host.ticket is None or host.ticket[2] is not host.head or host.ticket[1] != host.active:
+            host.ticket = (host.head[: self._lane_length], host.active, host.head, host.name)
             heappush(self._ready, host.ticket)
+            if len(self._ready) > 2 * len(self._hosts) + _SPARE_TICKETS:
+                self._ready[:] = sorted(other.ticket for other in self._hosts.values() if other.ticket)
 
 
 def _has_room(host: Host) -> bool:

@@ -95,6 +95,17 @@ async def test_concurrency_is_reached_and_not_passed(serve):
     assert server.most_active == 2
 
 
+async def test_equal_requests_are_spread_over_hosts(serve):
+    async def slow(request):
+        await asyncio.sleep(0.05)
+        return ""
+
+    servers = [await serve({"*": slow}) for _ in range(4)]
+    seeds = [server.url(f"/{n}") for server in servers for n in range(8)]
+    await crawl(seeds, concurrency=4, max_pages=12, site=NO_ROBOTS)
+    assert [server.most_active for server in servers] == [1] * 4
+
+
 async def test_a_slow_hosts_lazy_seeds_do_not_keep_a_fast_host_waiting(serve):
     slow, fast = await serve({"*": ""}), await serve({"*": ""})
     seeds = itertools.chain((slow.url(f"/{n}") for n in range(5000)), (fast.url(f"/{n}") for n in range(200)))

@@ -27,7 +27,7 @@ class Line:
 
 class Window:
     def __init__(self) -> None:
-        self.hosts = Hosts()
+        self.hosts = Hosts(lane_length=16)
         self.levels: Counter[int] = Counter()
         self.size = 0
         self.out: set[str] = set()  # the places that were leased, and are still in the file
