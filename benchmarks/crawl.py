@@ -21,13 +21,13 @@ FRAMEWORKS = ("scrapy", "crawlee", "scrapling")
 TARGETS = {"process": (2.0, 6.0), "thread": (1.5, 4.0)}
 
 
-def run(runner: str, seeds: list[str], authority: Path) -> tuple[Measured, dict[str, str]]:
+def run(runner: str, seeds: list[str], authority: Path, *more: str) -> tuple[Measured, dict[str, str]]:
     python = PEERS if runner in FRAMEWORKS else sys.executable
     script = Path(__file__).parent / "runners" / f"with_{'asynccrawl' if runner in OURS else runner}.py"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "seeds.txt").write_text("\n".join(seeds))
-        measured = measure([python, script, *OURS.get(runner, ())], folder, {"SSL_CERT_FILE": str(authority)})
+        measured = measure([python, script, *OURS.get(runner, ()), *more], folder, {"SSL_CERT_FILE": str(authority)})
         items = [json.loads(line) for line in (folder / "out.jsonl").read_bytes().splitlines()]
     titles = {item["url"]: item["title"] for item in items}
     if len(titles) != len(items) or not all(titles.values()):

@@ -45,6 +45,7 @@ class Dispatcher:
         self.shelved = 0
         self.starved_since: float | None = None  # downloaders have had nothing to do since then
         self.on_step: list[Callable[[bool], None]] = []  # told whether nothing but outputs is left to do
+        self.on_outcomes: Callable[[list[Outcome]], None] | None = None  # set while somebody is watching
         self._store = store
         self._intake = intake
         self._stats = stats
@@ -73,6 +74,14 @@ class Dispatcher:
     @property
     def backlog(self) -> int:
         return self._stats.pending + len(self._changes.entries)
+
+    @property
+    def in_flight(self) -> int:
+        return self._slots_in_use - self.requests.qsize()
+
+    @property
+    def unsettled(self) -> int:
+        return self._unsettled
 
     def remember(self, name: str, fact: bytes | None) -> None:
         self._changes.facts[name] = fact
@@ -175,6 +184,8 @@ class Dispatcher:
             stats = self._stats
             self._count(committed)
             self._unsettled -= len(changes.outcomes)
+            if self.on_outcomes:
+                self.on_outcomes(changes.outcomes)
             for outcome in changes.outcomes:
                 verdict = outcome.verdict
                 if outcome.lease.id in committed.lost:

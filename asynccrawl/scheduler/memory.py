@@ -230,6 +230,9 @@ class MemoryStore:
     async def known_items(self, keys: list[bytes]) -> set[bytes]:
         return self.item_keys.intersection(keys)
 
+    def unwritten(self) -> tuple[int, bool]:
+        return len(self.journal.lines), self.journal.is_full
+
     async def read_items(self, output: str, limit: int) -> tuple[int, list[bytes]]:
         return self.journal.read(output, limit)
 

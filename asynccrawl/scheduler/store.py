@@ -130,6 +130,9 @@ class Store(Protocol):
     async def known_items(self, keys: list[bytes]) -> set[bytes]:
         """Those of these items' keys that were committed."""
 
+    def unwritten(self) -> tuple[int, bool]:
+        """How many items the journal holds as far as this node knows, and whether that is all that it may hold."""
+
     async def read_items(self, output: str, limit: int) -> tuple[int, list[bytes]]:
         """The position of the output's first unwritten item, and the items from there on."""
 

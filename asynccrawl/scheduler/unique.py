@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_128_digest
 
+from ..items import json_of
 from .store import Done
 
 _encode = msgspec.json.Encoder(order="sorted").encode
@@ -27,7 +28,7 @@ class ItemKeys:
         return xxh3_128_digest(self._prefix + _encode(value))
 
     def of_line(self, line: bytes) -> bytes | None:
-        item: Any = self._decode(line)
+        item: Any = self._decode(json_of(line))
         return self.of_value(item.value)
 
 

@@ -12,4 +12,5 @@ def parse(page: Page) -> None:
 
 
 seeds = Path("seeds.txt").read_text().split()
-Spider(parse, seeds, site=Site(concurrency=64), executor=sys.argv[1], pipelines=["out.jsonl"]).run_sync()
+state = "crawl.db" if "durable" in sys.argv else None
+Spider(parse, seeds, site=Site(concurrency=64), executor=sys.argv[1], state=state, pipelines=["out.jsonl"]).run_sync()

@@ -1,7 +1,8 @@
-"""Crawlee on uvloop, with memory storage, fixed concurrency, no sessions, and no Request made for a duplicate."""
+"""Crawlee on uvloop, with memory or file storage, fixed concurrency, no sessions, and no Request made for a duplicate."""
 
 import json
 import logging
+import sys
 from pathlib import Path
 from urllib.parse import urljoin
 
@@ -9,7 +10,7 @@ import uvloop
 from crawlee import ConcurrencySettings
 from crawlee.crawlers import HttpCrawler
 from crawlee.http_clients import ImpitHttpClient
-from crawlee.storage_clients import MemoryStorageClient
+from crawlee.storage_clients import FileSystemStorageClient, MemoryStorageClient
 from parsel import Selector
 
 seeds = Path("seeds.txt").read_text().split()
@@ -19,7 +20,7 @@ seen = set(seeds)
 
 async def main(out):
     crawler = HttpCrawler(
-        storage_client=MemoryStorageClient(),
+        storage_client=FileSystemStorageClient() if "durable" in sys.argv else MemoryStorageClient(),
         http_client=ImpitHttpClient(verify=False, http3=False),
         concurrency_settings=ConcurrencySettings(min_concurrency=64, desired_concurrency=64, max_concurrency=64),
         use_session_pool=False,

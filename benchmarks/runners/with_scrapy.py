@@ -1,5 +1,6 @@
 """Scrapy on uvloop, without the middleware that the job does not need, and with no Request made for a duplicate."""
 
+import sys
 from pathlib import Path
 from urllib.parse import urljoin
 
@@ -9,6 +10,7 @@ from scrapy.crawler import AsyncCrawlerProcess
 seeds = Path("seeds.txt").read_text().split()
 site = urljoin(seeds[0], "/")
 seen = set(seeds)
+durable = "durable" in sys.argv
 
 
 class Manual(scrapy.Spider):
@@ -22,7 +24,8 @@ class Manual(scrapy.Spider):
             link = urljoin(response.url, href)
             if link not in seen and link.endswith(".html") and link.startswith(site):
                 seen.add(link)
-                yield scrapy.Request(link, dont_filter=True)
+                # Only a request that passes Scrapy's own filter is remembered in JOBDIR.
+                yield scrapy.Request(link, dont_filter=not durable)
 
 
 process = AsyncCrawlerProcess(
@@ -33,6 +36,7 @@ process = AsyncCrawlerProcess(
         "COOKIES_ENABLED": False,
         "DOWNLOAD_DELAY": 0,
         "FEEDS": {"out.jsonl": {"format": "jsonlines"}},
+        "JOBDIR": "job" if durable else None,
         "LOG_LEVEL": "ERROR",
         "METAREFRESH_ENABLED": False,
         "REFERER_ENABLED": False,

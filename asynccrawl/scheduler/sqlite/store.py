@@ -68,6 +68,10 @@ class SqliteStore:
     async def known_items(self, keys: list[bytes]) -> set[bytes]:
         return await self._running.known_items(keys)
 
+    def unwritten(self) -> tuple[int, bool]:
+        journal = getattr(self._run, "_journal", None)
+        return (0, False) if journal is None else (len(journal.lines), journal.is_full)
+
     async def read_items(self, output: str, limit: int) -> tuple[int, list[bytes]]:
         return await self._running.read_items(output, limit)
 
