@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from .scheduler.admin import Counts, KeptFailure, Recurring, Summary
     from .scheduler.bloom import BloomFilter
     from .scheduler.store import StateError
+    from .seeds.crawl import SeedError
+    from .seeds.feed import Feed
+    from .seeds.file import SeedFile
+    from .seeds.sitemap import Sitemap
     from .site import Site
     from .spider import Spider
     from .state import CrawlState
@@ -37,6 +41,7 @@ _HOMES = {
     "CrawlState": "state",
     "Downloader": "hop",
     "Fault": "hop",
+    "Feed": "seeds.feed",
     "Hop": "hop",
     "HttpDownloader": "downloader.http",
     "JsonLines": "pipelines",
@@ -46,7 +51,10 @@ _HOMES = {
     "Recurring": "scheduler.admin",
     "Router": "processor.router",
     "Scheduler": "scheduler",
+    "SeedError": "seeds.crawl",
+    "SeedFile": "seeds.file",
     "Site": "site",
+    "Sitemap": "seeds.sitemap",
     "Spider": "spider",
     "StateError": "scheduler.store",
     "Summary": "scheduler.admin",
@@ -65,6 +73,7 @@ __all__ = [
     "ExtractionError",
     "Failure",
     "Fault",
+    "Feed",
     "FetchError",
     "FieldError",
     "Hop",
@@ -82,9 +91,12 @@ __all__ = [
     "Router",
     "SavedFile",
     "Scheduler",
+    "SeedError",
+    "SeedFile",
     "Selection",
     "SelectorError",
     "Site",
+    "Sitemap",
     "Spider",
     "StateError",
     "Stats",

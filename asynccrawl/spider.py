@@ -194,7 +194,8 @@ class Spider:
     async def fetch(self, target: str | Request, **request_fields: Any) -> Page:
         """One page, under the spider's rules, and without its processor. Raises `FetchError`."""
         request = as_request(target, request_fields)
-        request.url = self._plan.scope.adopt(checked_url(request.url))
+        if not isinstance(target, Found):
+            request.url = self._plan.scope.adopt(checked_url(request.url))
         download = await self._engine.fetch(request) if self._engine is not None else None
         page = (download or await self._errands.fetch(request)).page()
         page.fetcher = self.fetch

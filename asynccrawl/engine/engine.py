@@ -51,6 +51,8 @@ class Engine:
             self._spawn,
             self._drain,
             self._settler.bad_seed,
+            self.network.fetch_for_source,
+            plan.max_depth is not None,
         )
         self._tasks: set[asyncio.Task[Any]] = set()
         self._writing: list[asyncio.Task[None]] = []

@@ -7,11 +7,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from ..downloader.cookies import COOKIE_FACT
 from ..downloader.fetcher import Fetcher
 from ..job import Download
+from ..page import Page
 from ..report import Stats
-from ..request import Request
+from ..request import Found, Request
 from ..scheduler import Scheduler
 from ..scheduler.dispatcher import ORIGIN_FACT, Dispatcher
 from ..scheduler.intake import Intake
+from ..urls import origin_of
 from .plan import Plan
 
 
@@ -43,6 +45,15 @@ class Network:
             await asyncio.wait([pump])
             await self.fetcher.close()
         pump.result()
+
+    async def fetch_for_source(self, request: Request) -> Page:
+        """A sitemap or a feed: one of the user's own seeds, unless another one has named it."""
+        if isinstance(request, Found):
+            request.depth = 1
+        else:
+            request.url = self._plan.scope.adopt(request.url)
+            self.dispatcher.remember(ORIGIN_FACT + origin_of(request.url), b"")
+        return (await self.fetcher.fetch(request)).page()
 
     def _learn(self, facts: dict[str, bytes | None]) -> None:
         for name, fact in facts.items():

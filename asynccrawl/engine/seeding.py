@@ -1,22 +1,33 @@
 """Reading seeds, no faster than the crawl needs them."""
 
 import asyncio
-from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Iterable,
+    Mapping,
+)
 from time import monotonic
 from typing import Any
 
 from ..checks import checked_url
+from ..page import Page
 from ..request import Found, Request
 from ..scheduler.dispatcher import Dispatcher
 from ..scheduler.intake import Intake
+from ..seeds.crawl import reading
 
 Seed = str | Request
-Seeds = Seed | Iterable[Seed] | AsyncIterable[Seed]
+Seeds = Seed | Iterable[Seed | AsyncIterable[Seed]] | AsyncIterable[Seed]
 
 CHUNK = 256
 # Reading goes past the chunk only while downloaders have nothing to do, as when the seeds so far are on one slow host.
 MOST_READ_AHEAD = 50_000
-# An async source may never end, so under `max_depth` it holds back deeper levels only this long.
+# An async source may never end. Unless its `endless` is False, it holds back deeper levels only this long.
 ROOTS_AWAITED_FOR = 5.0
 
 _STARVED_AFTER = 0.01
@@ -31,19 +42,48 @@ def checked_seed(seed: object) -> Request:
     return type(seed).restore(checked_url(seed.url), 0, seed.fields())
 
 
+def is_endless(seeds: object) -> bool:
+    return getattr(seeds, "endless", None) is True
+
+
+class Mixed:
+    """A list that holds sources. A crawl reads its parts side by side; anything else reads them in turn."""
+
+    def __init__(self, listed: list[Request], sources: list[AsyncIterable[Seed]]) -> None:
+        self.listed = listed
+        self.sources = sources
+        self.endless = any(map(is_endless, sources))
+
+    async def __aiter__(self) -> AsyncIterator[Seed]:
+        for request in self.listed:
+            yield request
+        for source in self.sources:
+            async for seed in source:
+                yield seed
+
+
+def _parts(seeds: Seeds) -> list[Seeds]:
+    return [seeds.listed, *seeds.sources] if isinstance(seeds, Mixed) else [seeds]
+
+
 def checked_seeds(seeds: object) -> list[Request] | Iterable[Seed] | AsyncIterable[Seed]:
     """Seeds that are already in memory are checked now, and become a list. Others are left to be read lazily."""
     if isinstance(seeds, str | Request):
         return [checked_seed(seeds)]
     if isinstance(seeds, list | tuple | set | frozenset):
-        return [checked_seed(seed) for seed in seeds]
+        listed = [checked_seed(seed) for seed in seeds if not hasattr(seed, "__aiter__")]
+        sources = [seed for seed in seeds if hasattr(seed, "__aiter__")]
+        return Mixed(listed, sources) if sources else listed
     if isinstance(seeds, bytes | Mapping) or not isinstance(seeds, Iterable | AsyncIterable):
         raise TypeError(f"seeds must be a URL, a Request, or an iterable of them, not {type(seeds).__name__}")
     return seeds
 
 
 class Seeder:
-    """Each open source holds a count. One that the run ends without stays in `added`, for the next run."""
+    """Each open source holds a count. One that the run ends without stays in `added`, for the next run.
+
+    To the sources that it reads, it is their `Crawl`.
+    """
 
     def __init__(
         self,
@@ -54,14 +94,19 @@ class Seeder:
         spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]],
         on_error: Callable[[Exception], None],
         on_bad_seed: Callable[[str, str], Awaitable[None]],
+        fetch: Callable[[Request], Awaitable[Page]],
+        by_level: bool,
     ) -> None:
+        self._fetch = fetch
+        self._on_bad_seed = on_bad_seed
+        self._by_level = by_level
+        self._roots_open = 0
         self._dispatcher = dispatcher
         self._intake = intake
         self._enough = max(CHUNK, 2 * concurrency)
         self._added = added
         self._spawn = spawn
         self._on_error = on_error
-        self._on_bad_seed = on_bad_seed
         self._started = False
         dispatcher.holds += 1
         dispatcher.more_roots = True
@@ -69,15 +114,34 @@ class Seeder:
     def start(self, seeds: Seeds) -> None:
         """What was added before the run is read beside the spider's own seeds, which may never end."""
         self._started = True
-        self._spawn(self._feed_own(seeds))
+        own = _parts(seeds)
+        self._roots_open = len(own)
+        self._dispatcher.holds += len(own) - 1
+        for part in own:
+            self._spawn(self._feed_own(part))
+        self._added[:] = [part for added in self._added for part in _parts(added)]
         for added in self._added:
             self._open(added, self._on_error)
 
+    async def fetch(self, request: Request) -> Page:
+        return await self._fetch(request)
+
+    async def fail(self, where: str, cause: str) -> None:
+        await self._on_bad_seed(where, cause)
+
+    async def stored(self) -> None:
+        await self._dispatcher.stored()
+
     async def add(self, seeds: Seeds) -> None:
-        self._added.append(seeds)
+        """Returns once the store holds the seeds, apart from those of a source that never ends."""
+        parts = _parts(seeds)
+        self._added += parts
         if self._started and not self._dispatcher.stopping:
             errors: list[Exception] = []
-            await asyncio.wait([self._open(seeds, errors.append)])
+            for part in filter(is_endless, parts):
+                self._open(part, self._on_error)
+            if ending := [self._open(part, errors.append) for part in parts if not is_endless(part)]:
+                await asyncio.wait(ending)
             if errors:
                 raise errors[0]
 
@@ -91,17 +155,26 @@ class Seeder:
         return self._spawn(feed())
 
     async def _feed_own(self, seeds: Seeds) -> None:
-        timer = None
-        if isinstance(seeds, AsyncIterable):
-            timer = asyncio.get_running_loop().call_later(ROOTS_AWAITED_FOR, self._no_more_roots)
+        timer, awaited = None, True
+
+        def await_no_longer() -> None:
+            nonlocal awaited
+            self._roots_open -= awaited
+            awaited = False
+            self._dispatcher.more_roots = self._roots_open > 0
+            self._dispatcher.wake()
+
+        if isinstance(seeds, AsyncIterable) and getattr(seeds, "endless", None) is not False:
+            timer = asyncio.get_running_loop().call_later(ROOTS_AWAITED_FOR, await_no_longer)
         try:
             await self._feed(seeds, self._on_error)
         finally:
             if timer:
                 timer.cancel()
-            self._no_more_roots()
+            await_no_longer()
 
     async def _feed(self, seeds: Seeds, on_error: Callable[[Exception], None]) -> None:
+        reading.set(self)
         try:
             if isinstance(seeds, AsyncIterable):
                 await self._read_async(seeds)
@@ -113,11 +186,7 @@ class Seeder:
             self._dispatcher.holds -= 1
             self._dispatcher.wake()
 
-    def _no_more_roots(self) -> None:
-        self._dispatcher.more_roots = False
-        self._dispatcher.wake()
-
-    async def _read(self, seeds: Iterable[Seed]) -> None:
+    async def _read(self, seeds: Iterable[Any]) -> None:
         # A list costs no more in the store than where it is, and only there do its priorities count.
         lazy = not isinstance(seeds, list)
         for count, seed in enumerate(seeds, 1):
@@ -126,12 +195,17 @@ class Seeder:
                 await (self._room() if lazy else self._dispatcher.stored())
 
     async def _read_async(self, seeds: AsyncIterable[Seed]) -> None:
-        count = 0
-        async for seed in seeds:
-            await self._add(seed)
-            count += 1
-            if count % CHUNK == 0:
-                await self._room()
+        count, iterator = 0, aiter(seeds)
+        try:
+            async for seed in iterator:
+                await self._add(seed)
+                count += 1
+                if count % CHUNK == 0:
+                    await self._room()
+        finally:
+            # A source starts over in the next run. A generator that the user made carries on, so it stays open.
+            if iterator is not seeds and isinstance(iterator, AsyncGenerator):
+                await iterator.aclose()
 
     async def _add(self, seed: Seed) -> None:
         try:
@@ -139,7 +213,7 @@ class Seeder:
         except ValueError as error:
             # One bad line among millions must not end the crawl. A blank one, as an open file yields, is no seed.
             if not isinstance(seed, str) or seed.strip():
-                await self._on_bad_seed(seed if isinstance(seed, str) else seed.url, str(error))
+                await self.fail(seed if isinstance(seed, str) else seed.url, str(error))
         else:
             self._dispatcher.add(self._intake.seed(request, own=not isinstance(request, Found)))
 
@@ -149,7 +223,9 @@ class Seeder:
         while dispatcher.backlog >= self._enough or dispatcher.stopping:
             await asyncio.sleep(_STARVED_AFTER)
             since = dispatcher.starved_since
-            if since and monotonic() - since >= _STARVED_AFTER and dispatcher.backlog < MOST_READ_AHEAD:
+            # Deeper levels wait for the last seed, so however large they grow, they must not keep it out.
+            has_room = dispatcher.backlog < MOST_READ_AHEAD or (self._by_level and dispatcher.more_roots)
+            if since and monotonic() - since >= _STARVED_AFTER and has_room:
                 return
             # Requests that wait for a dead host or a later round would otherwise keep the source shut for good.
             if dispatcher.shelved and dispatcher.backlog - dispatcher.shelved < self._enough:

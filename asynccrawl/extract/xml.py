@@ -19,7 +19,7 @@ def parse_xml(text: str, url: str) -> turbohtml.Document:
         document = turbohtml.parse_xml(text)
     except turbohtml.HTMLParseError:
         try:
-            document = turbohtml.parse_xml(_mended(text))
+            document = turbohtml.parse_xml(mended(text))
         except turbohtml.HTMLParseError as error:
             raise MarkupError(
                 f"{redact(url)} is not well-formed XML ({error}). "
@@ -33,7 +33,7 @@ def parse_xml(text: str, url: str) -> turbohtml.Document:
     return document
 
 
-def _mended(text: str) -> str:
+def mended(text: str) -> str:
     """Without the faults that have one plain meaning: leading space, control characters, bare `&`, HTML's entities.
 
     A short entity that the document declares is expanded once and never recursively, so none can multiply. Any other

@@ -1,0 +1,1 @@
+"""Seed sources: async iterables of Requests. Each is imported on use."""
