@@ -1,7 +1,9 @@
 """Looking at and steering a crawl's state."""
 
+import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
+from time import monotonic
 from typing import Any, Protocol, Self
 
 from .checks import check_count, check_flags, check_type
@@ -14,12 +16,16 @@ from .scheduler.admin import Admin, KeptFailure, Recurring, Summary, general_cau
 from .scheduler.dispatcher import origin_facts
 from .scheduler.intake import Intake
 from .scheduler.scheduler import Scheduler, State
+from .scheduler.store import Entry
 from .scheduler.unique import ItemKeys
 from .scope import Scope
 from .site import Site
 from .urls import absolute, split_userinfo
 
-_AT_ONCE = 2000
+# Seeds on many hosts touch as many pages of a file in a small batch as in a large one. A slow source is not waited for.
+_MOST_AT_ONCE = 50_000
+_GATHER_FOR = 1.0
+_BETWEEN_TURNS = 500
 
 
 class Table(Protocol):
@@ -95,20 +101,23 @@ class CrawlState:
 
     async def add(self, seeds: Seeds, **request_fields: Any) -> int:
         """Add seeds, and return how many were new."""
-        intake, accepted = self._intake(), 0
+        seeds = checked_seeds(seeds)
+        intake, accepted, began = self._intake(), 0, monotonic()
+        entries: list[Entry] = []
         async with self._admin() as admin:
-            async for batch in _batches(checked_seeds(seeds)):
-                entries = []
-                for seed in map(checked_seed, batch):
-                    if self._scope is None and split_userinfo(seed.url)[1]:
-                        raise ValueError(
-                            f"The seed {redact(seed.url)} has a password, which a state does not keep. "
-                            "Give it to the spider as Site(auth=...)"
-                        )
-                    request = as_request(seed, request_fields) if request_fields else seed
-                    entries += intake.seed(request, own=not isinstance(seed, Found))
-                accepted += await admin.add(entries, origin_facts(entries))
-        return accepted
+            async for given in seeds if isinstance(seeds, AsyncIterable) else _in_turns(seeds):
+                seed = checked_seed(given)
+                if self._scope is None and "@" in seed.url and split_userinfo(seed.url)[1]:
+                    raise ValueError(
+                        f"The seed {redact(seed.url)} has a password, which a state does not keep. "
+                        "Give it to the spider as Site(auth=...)"
+                    )
+                request = as_request(seed, request_fields) if request_fields else seed
+                entries += intake.seed(request, own=not isinstance(seed, Found))
+                if len(entries) >= _MOST_AT_ONCE or monotonic() - began >= _GATHER_FOR:
+                    accepted += await admin.add(entries, origin_facts(entries))
+                    entries, began = [], monotonic()
+            return accepted + await admin.add(entries, origin_facts(entries))
 
     async def recurring(self) -> list[Recurring]:
         async with self._admin() as admin:
@@ -176,16 +185,8 @@ async def _keys(table: Table, field: str, key_of: Callable[[Any], bytes | None])
     yield []
 
 
-async def _batches(seeds: Iterable[Seed] | AsyncIterable[Seed]) -> AsyncIterator[list[Seed]]:
-    batch: list[Seed] = []
-    async for seed in seeds if isinstance(seeds, AsyncIterable) else _lazily(seeds):
-        batch.append(seed)
-        if len(batch) == _AT_ONCE:
-            yield batch
-            batch = []
-    yield batch
-
-
-async def _lazily(seeds: Iterable[Seed]) -> AsyncIterator[Seed]:
-    for seed in seeds:
+async def _in_turns(seeds: Iterable[Seed]) -> AsyncIterator[Seed]:
+    for count, seed in enumerate(seeds, 1):
         yield seed
+        if count % _BETWEEN_TURNS == 0:
+            await asyncio.sleep(0)

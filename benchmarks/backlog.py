@@ -58,7 +58,7 @@ def filled(folder: Path, count: int, hosts: int) -> Path:
 
 
 def resumed(state: Path, proxy: str, pages: int) -> tuple[float, float, float]:
-    """On a copy that a crawl was killed on: seconds from the process's start to its first page, pages/s, and peak MB."""
+    """On a copy that a crawl was killed on: seconds from the start to the first page, pages/s, and peak MB."""
     with tempfile.TemporaryDirectory(dir=state.parent) as name:
         folder = Path(name)
         shutil.copy(state, folder / "crawl.db")

@@ -28,7 +28,8 @@ SCRIPT = f"""
     if limit := options.pop("file_limit", None):
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
     scheduler = Scheduler("crawl.db", seen=BloomFilter(100) if options.pop("bloom", False) else None)
-    spider = Spider(parse, sys.argv[1], scheduler=scheduler, pipelines=["out.jsonl"], concurrency={CONCURRENCY}, **options)
+    options |= {{"scheduler": scheduler, "pipelines": ["out.jsonl"], "concurrency": {CONCURRENCY}}}
+    spider = Spider(parse, sys.argv[1], **options)
     print(spider.run_sync())
 """
 

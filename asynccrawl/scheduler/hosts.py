@@ -6,8 +6,8 @@ from typing import Any
 
 from ..job import Lease, Pace
 
-# Level and priority, requests in flight, the whole rank, and the host. Among equals the least busy host goes first, so a
-# broad crawl asks many hosts one thing at a time, on one connection each, and not a few hosts all that they allow.
+# Level and priority, requests in flight, the whole rank, and the host. Among equals the least busy host goes first, so
+# a broad crawl asks many hosts one thing at a time, on one connection each, and not a few hosts all that they allow.
 Ticket = tuple[Any, int, Any, str]
 
 _SPARE_TICKETS = 256

@@ -119,9 +119,8 @@ class Store(Protocol):
     async def lease(self, demand: Demand) -> Grant:
         """Hand out the best requests of ready hosts, and renew the leases that this node holds.
 
-        The order is level, priority, the least busy host, then arrival.
-        A host that has sent no `Pace` yet gets one gated lease. Nothing is
-        leased while the journal is full, or beyond `max_pages`, of which each lease reserves one.
+        The order is level, priority, the least busy host, then arrival. A host that has sent no `Pace` yet gets one gated
+        lease. Nothing is leased while the journal is full, or beyond `max_pages`, of which a lease reserves one.
         """
 
     async def claim(self, key: bytes, owner: bytes) -> bool:

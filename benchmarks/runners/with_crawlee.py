@@ -1,4 +1,4 @@
-"""Crawlee on uvloop, with memory or file storage, fixed concurrency, no sessions, and no Request made for a duplicate."""
+"""Crawlee on uvloop, with memory or file storage, fixed concurrency, no sessions, and no Request for a duplicate."""
 
 import json
 import logging

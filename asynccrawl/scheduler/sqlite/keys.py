@@ -15,7 +15,7 @@ _LEAST_LOGGED = 100_000
 
 
 class KeyTable:
-    """Exact, and takes no memory."""
+    """Exact, and takes no memory. Keys go in order, so that a large batch visits each page once."""
 
     def __init__(self, db: sqlite3.Connection, table: str) -> None:
         self._db = db
@@ -23,11 +23,11 @@ class KeyTable:
 
     def among(self, keys: Collection[bytes]) -> set[bytes]:
         select = f"SELECT group_concat(hex(key)) FROM {self._table} WHERE key IN ({{}})"
-        found = for_rows(self._db, select, [(key,) for key in keys])
+        found = for_rows(self._db, select, [(key,) for key in sorted(keys)])
         return {bytes.fromhex(key) for listed in found if listed for key in listed.split(",")}
 
     def add(self, keys: Collection[bytes]) -> None:
-        for_rows(self._db, f"INSERT OR IGNORE INTO {self._table} {{}}", [(key,) for key in keys])
+        for_rows(self._db, f"INSERT OR IGNORE INTO {self._table} {{}}", [(key,) for key in sorted(keys)])
 
     def clear(self) -> None:
         self._db.execute(f"DELETE FROM {self._table}")

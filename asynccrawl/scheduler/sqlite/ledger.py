@@ -75,7 +75,7 @@ class Ledger:
     def _write_out(self) -> None:
         db = self.db
         for_rows(db, "DELETE FROM backlog WHERE place IN ({})", self._gone)
-        for_rows(db, "INSERT INTO backlog {}", [(f"{host} {rank}", job) for host, rank, job in self.queued])
+        for_rows(db, "INSERT INTO backlog {}", sorted((f"{host} {rank}", job) for host, rank, job in self.queued))
         for_rows(
             db,
             "INSERT INTO hosts {} ON CONFLICT (host, level) "
