@@ -12,6 +12,7 @@ import aiohttp
 
 from .checks import check_count, check_flags, check_seconds, check_type, checked_url
 from .downloader.http import HttpDownloader
+from .engine.activity import Activity
 from .engine.engine import Engine
 from .engine.events import EVENTS, inside
 from .engine.network import Errands
@@ -161,6 +162,16 @@ class Spider:
             return "stopped"
         return "paused" if self._engine.dispatcher.paused else "running"
 
+    def activity(self, *, hosts: int = 10, items: int = 10) -> Activity | None:
+        """The queues, the bottleneck, the busiest hosts and the latest items, or None unless the crawl is running.
+
+        Hosts and items are recorded from the first call on, for as long as calls keep coming. Call it on the loop.
+        """
+        check_count("hosts", hosts, 0)
+        check_count("items", items, 0)
+        engine = self._engine
+        return None if engine is None or engine.task.done() else engine.watch.activity(hosts, items)
+
     async def run(self) -> Report:
         """Crawl until nothing is left to do. After the end, running again carries on."""
         await self._let_last_run_close()
@@ -260,9 +271,9 @@ def _checked_listeners(listeners: Any) -> list[object]:
 
 
 def _checked_executor(executor: Any, processor: Processor) -> ExecutorChoice:
-    if not isinstance(executor, Executor) and executor not in ("thread", "process"):
-        raise ValueError(f'executor must be "thread", "process" or a concurrent.futures.Executor, not {executor!r}')
-    if executor != "thread" and is_async(processor):
+    if not isinstance(executor, Executor) and executor not in ("thread", "process", "auto"):
+        raise ValueError(f'executor must be "thread", "process", "auto" or an Executor, not {executor!r}')
+    if executor not in ("thread", "auto") and is_async(processor):
         raise ValueError("An `async def` processor runs on the loop, so it cannot have an executor")
     if executor == "process" and os.name != "posix":
         raise ValueError('executor="process" needs Linux or macOS; pass a ProcessPoolExecutor instead')

@@ -13,7 +13,7 @@ from .shipping import ship_processor
 from .threads import RemoteWorker, ThreadWorker
 from .work import Processor, is_async, keep_heap_warm
 
-ExecutorChoice = Literal["thread", "process"] | Executor
+ExecutorChoice = Literal["thread", "process", "auto"] | Executor
 Finished = list[tuple[Lease, Download, Processed]]
 
 MAX_BATCH = 64
@@ -45,8 +45,13 @@ def make_workers(
     keep_heap_warm()
     if is_async(processor):
         return [LoopWorker(processor, live, timeout, fetch) for _ in range(count or concurrency)]
-    if executor == "thread":
+    if executor == "thread" or (executor == "auto" and (os.name != "posix" or cpu_count() == 1)):
         return [ThreadWorker(processor, live, timeout, None) for _ in range(count or 2)]
+    if executor == "auto":
+        from .auto import AutoWorker, Growth
+
+        growth = Growth(processor, count := count or min(cpu_count(), concurrency))
+        return [AutoWorker(growth, place, processor, live, timeout) for place in range(count)]
     if isinstance(executor, str):
         from .processes import ProcessWorker
 
