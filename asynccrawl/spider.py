@@ -12,7 +12,6 @@ import aiohttp
 
 from .checks import check_count, check_flags, check_seconds, check_type, checked_url
 from .downloader.http import HttpDownloader
-from .engine.activity import Activity
 from .engine.engine import Engine
 from .engine.events import EVENTS, inside
 from .engine.network import Errands
@@ -161,16 +160,6 @@ class Spider:
         if self._engine.task.done():
             return "stopped"
         return "paused" if self._engine.dispatcher.paused else "running"
-
-    def activity(self, *, hosts: int = 10, items: int = 10) -> Activity | None:
-        """The queues, the bottleneck, the busiest hosts and the latest items, or None unless the crawl is running.
-
-        Hosts and items are recorded from the first call on, for as long as calls keep coming. Call it on the loop.
-        """
-        check_count("hosts", hosts, 0)
-        check_count("items", items, 0)
-        engine = self._engine
-        return None if engine is None or engine.task.done() else engine.watch.activity(hosts, items)
 
     async def run(self) -> Report:
         """Crawl until nothing is left to do. After the end, running again carries on."""
