@@ -14,13 +14,14 @@ from .version import __version__
 
 if TYPE_CHECKING:
     from .downloader.http import HttpDownloader
+    from .engine.script import run_script
     from .extract.article import Article
     from .extract.fields import pick
     from .hop import Downloader, Fault, Hop
     from .pipelines import Batch, Console, JsonLines, Opening, Output
     from .processor.router import Router
     from .scheduler import Scheduler
-    from .scheduler.admin import Counts, KeptFailure, Recurring, Summary
+    from .scheduler.admin import Counts, KeptFailure, Recurring, Summary, general_cause
     from .scheduler.bloom import BloomFilter
     from .scheduler.store import StateError
     from .seeds.crawl import SeedError
@@ -58,7 +59,9 @@ _HOMES = {
     "Spider": "spider",
     "StateError": "scheduler.store",
     "Summary": "scheduler.admin",
+    "general_cause": "scheduler.admin",
     "pick": "extract.fields",
+    "run_script": "engine.script",
 }
 
 __all__ = [
@@ -103,7 +106,9 @@ __all__ = [
     "Success",
     "Summary",
     "__version__",
+    "general_cause",
     "pick",
+    "run_script",
 ]
 
 if not TYPE_CHECKING:

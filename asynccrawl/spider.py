@@ -201,6 +201,10 @@ class Spider:
         page.fetcher = self.fetch
         return page
 
+    def listen(self, listener: object) -> None:
+        """Add a listener, from the next run on."""
+        self._plan.listeners += _checked_listeners([listener])
+
     def pause(self) -> Order:
         """Start no more requests. Those in flight are finished."""
         self._steer(lambda engine: engine.pause(True))
