@@ -13,12 +13,20 @@ from .response import Response, SavedFile
 from .version import __version__
 
 if TYPE_CHECKING:
+    from .dashboard import Dashboard
     from .downloader.http import HttpDownloader
+    from .engine.activity import Activity
     from .engine.script import run_script
     from .extract.article import Article
     from .extract.fields import pick
     from .hop import Downloader, Fault, Hop
-    from .pipelines import Batch, Console, JsonLines, Opening, Output
+    from .pipelines import Batch, Console, JsonLines, Opening, Outage, Output
+    from .pipelines.csvfile import Csv
+    from .pipelines.folder import JsonFolder
+    from .pipelines.jsonarray import JsonArray
+    from .pipelines.parquet import Parquet
+    from .pipelines.search import Elasticsearch
+    from .pipelines.sql import Sql
     from .processor.router import Router
     from .scheduler import Scheduler
     from .scheduler.admin import Counts, KeptFailure, Recurring, Summary, general_cause
@@ -34,21 +42,29 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that a worker process starts without asyncio or aiohttp.
 _HOMES = {
+    "Activity": "engine.activity",
     "Article": "extract.article",
     "Batch": "pipelines",
     "BloomFilter": "scheduler.bloom",
     "Console": "pipelines",
     "Counts": "scheduler.admin",
     "CrawlState": "state",
+    "Csv": "pipelines.csvfile",
+    "Dashboard": "dashboard",
     "Downloader": "hop",
+    "Elasticsearch": "pipelines.search",
     "Fault": "hop",
     "Feed": "seeds.feed",
     "Hop": "hop",
     "HttpDownloader": "downloader.http",
+    "JsonArray": "pipelines.jsonarray",
+    "JsonFolder": "pipelines.folder",
     "JsonLines": "pipelines",
     "KeptFailure": "scheduler.admin",
     "Opening": "pipelines",
+    "Outage": "pipelines",
     "Output": "pipelines",
+    "Parquet": "pipelines.parquet",
     "Recurring": "scheduler.admin",
     "Router": "processor.router",
     "Scheduler": "scheduler",
@@ -57,6 +73,7 @@ _HOMES = {
     "Site": "site",
     "Sitemap": "seeds.sitemap",
     "Spider": "spider",
+    "Sql": "pipelines.sql",
     "StateError": "scheduler.store",
     "Summary": "scheduler.admin",
     "general_cause": "scheduler.admin",
@@ -65,14 +82,18 @@ _HOMES = {
 }
 
 __all__ = [
+    "Activity",
     "Article",
     "Batch",
     "BloomFilter",
     "Console",
     "Counts",
     "CrawlState",
+    "Csv",
+    "Dashboard",
     "Downloader",
     "Drop",
+    "Elasticsearch",
     "ExtractionError",
     "Failure",
     "Fault",
@@ -81,12 +102,16 @@ __all__ = [
     "FieldError",
     "Hop",
     "HttpDownloader",
+    "JsonArray",
+    "JsonFolder",
     "JsonLines",
     "KeptFailure",
     "MarkupError",
     "Opening",
+    "Outage",
     "Output",
     "Page",
+    "Parquet",
     "Recurring",
     "Report",
     "Request",
@@ -101,6 +126,7 @@ __all__ = [
     "Site",
     "Sitemap",
     "Spider",
+    "Sql",
     "StateError",
     "Stats",
     "Success",

@@ -5,11 +5,16 @@ import dataclasses
 import json
 import os
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 import msgspec
 
+from .kinds import JSON_KINDS, hints_for
+
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+_TAB, _LINE_FEED = b"\t\n"
+_need_no_hints = frozenset({*JSON_KINDS, type(None)}).issuperset
 
 
 class Drop(Exception):
@@ -47,6 +52,8 @@ def _plain(value: Any) -> Any:
         return os.fspath(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, datetime):
+        return value.isoformat()
     for kind in (str, int, float):
         if isinstance(value, kind):
             return kind(value)
@@ -57,10 +64,29 @@ _encoder = msgspec.json.Encoder(enc_hook=_plain)
 
 
 def encode(item: Any) -> bytes:
-    """One line of JSON, without the line break."""
+    """The item as the journal holds it: a JSON object on one line, then, if it needs hints, a tab and those."""
+    line = to_json(item)
+    if _LINE_FEED in line or _TAB in line:
+        # Only from a `msgspec.Raw`, which is copied as it is.
+        line = msgspec.json.format(line, indent=-1)
+    if type(item) is dict and _need_no_hints(map(type, item.values())):
+        return line
+    if not line.startswith(b"{"):
+        raise TypeError(f"An item is written as a JSON object, and a {type(item).__name__} is not")
+    hints = hints_for(item)
+    return line + b"\t" + hints if hints else line
+
+
+def json_of(entry: bytes) -> bytes:
+    """What `encode` made, without its hints."""
+    return entry.partition(b"\t")[0]
+
+
+def to_json(value: Any) -> bytes:
     try:
-        return _encoder.encode(item)
+        return _encoder.encode(value)
     except UnicodeEncodeError:
         # UTF-8 cannot hold half of a surrogate pair. It becomes U+FFFD, as it does in a browser.
-        text = json.dumps(msgspec.to_builtins(item, enc_hook=_plain), ensure_ascii=False, separators=(",", ":"))
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+        text = json.dumps(msgspec.to_builtins(value, enc_hook=_plain), ensure_ascii=False, separators=(",", ":"))
+        # That spelt NaN and the infinities in a way that JSON does not have.
+        return _encoder.encode(json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")))

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import Server
 
+pytest_plugins = ["tests.servers"]
+
 
 @pytest.fixture(autouse=True)
 def no_ambient_proxy(monkeypatch):

@@ -7,19 +7,19 @@ from contextlib import AsyncExitStack, suppress
 from time import monotonic
 from typing import Any
 
-from ..calls import call_optional
 from ..job import Download
-from ..pipelines import Console, Opening, Output
+from ..pipelines import Console, Output
 from ..processor.stage import keep_busy, make_workers
 from ..report import Report, Stats
 from ..request import Request
-from ..scheduler.store import Opened, Settings
+from ..scheduler.store import Settings
+from .activity import Watch
 from .events import Events, inside
 from .network import Network
 from .plan import Plan
 from .seeding import Seeder, Seeds
 from .settling import Consumer, Settler
-from .writing import Writer
+from .writing import Outputs
 
 log = logging.getLogger("asynccrawl")
 
@@ -43,6 +43,7 @@ class Engine:
         if not (plan.outputs or plan.functions or consumer):
             self._outputs = {"console": Console()}
         self._settler = Settler(plan, self.network, self.stats, self._events, consumer, bool(self._outputs))
+        self.watch = Watch(plan, self.network, self._settler)
         self.seeder = Seeder(
             self.dispatcher,
             self.network.intake,
@@ -55,7 +56,7 @@ class Engine:
             plan.max_depth is not None,
         )
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._writing: list[asyncio.Task[None]] = []
+        self._writing = Outputs(plan, self._outputs, self.dispatcher, self._settler.given_up)
         self._errors: list[BaseException] = []
         self._abandoned = asyncio.get_running_loop().create_future()
         self._reason = "stopped"
@@ -73,7 +74,8 @@ class Engine:
     async def cancel(self) -> None:
         if not self.closing:
             self.task.cancel()
-        timer = asyncio.get_running_loop().call_later(FLUSH_AFTER_CANCEL, _cancel, self._writing)
+        self._writing.stop_waiting()
+        timer = asyncio.get_running_loop().call_later(FLUSH_AFTER_CANCEL, _cancel, self._writing.tasks)
         while not self.task.done():
             with suppress(asyncio.CancelledError):
                 await asyncio.wait([self.task])
@@ -88,6 +90,8 @@ class Engine:
         try:
             async with AsyncExitStack() as stack:
                 try:
+                    for around in self._events.handlers["around_run"]:
+                        await stack.enter_async_context(around(self._spider))
                     await self._start(stack)
                     await asyncio.wait([self.dispatcher.ended, self._abandoned], return_when=asyncio.FIRST_COMPLETED)
                     if self.dispatcher.ended.done() and not self._errors:
@@ -95,6 +99,7 @@ class Engine:
                 finally:
                     self.closing = self.dispatcher.stopping = True
         finally:
+            self.watch.end()
             self.ready.set()
         if self._errors:
             raise self._errors[0]
@@ -118,12 +123,11 @@ class Engine:
         settings = Settings(plan.name, tuple(self._outputs), plan.max_pages, by_level, plan.fresh, dispatcher.wake)
         if plan.fresh:
             # An output that refuses a new crawl must say so while the old one can still be resumed.
-            for output in self._outputs.values():
-                await call_optional(output, "check", Opening("", None, plan.overwrite, plan.append))
+            await self._writing.check_for_new_crawl()
         opened = await self._store.open(settings)
         stack.push_async_callback(lambda: self._store.close(ended=self._reason != "stopped"))
         plan.fresh, self._known = False, opened.known
-        await self._start_outputs(stack, opened)
+        await self._writing.start(stack, opened, self._watch)
 
         plan.knowledge.jar.on_change = dispatcher.remember
         plan.knowledge.jar.tell_all()
@@ -142,24 +146,6 @@ class Engine:
             self._spawn(keep_busy(worker, dispatcher.pages, settler.processed))
         if settler.live:
             self._spawn(settler.run_functions())
-
-    async def _start_outputs(self, stack: AsyncExitStack, opened: Opened) -> None:
-        plan = self._plan
-        openings = {
-            name: Opening(opened.crawl, opened.marks.get(name), plan.overwrite, plan.append) for name in self._outputs
-        }
-        for name, output in self._outputs.items():
-            await call_optional(output, "check", openings[name])
-        for name, output in self._outputs.items():
-            await call_optional(output, "open", openings[name])
-            stack.push_async_callback(call_optional, output, "close")
-            position, _ = await self._store.read_items(name, 0)
-            await self._store.advance(name, position, getattr(output, "mark", None))
-            writer = Writer(name, output, self._store, self.dispatcher)
-            self.dispatcher.on_step.append(writer.notify)
-            self._writing.append(task := self._watch(asyncio.create_task(writer.run(), name="asynccrawl-output")))
-            stack.push_async_callback(asyncio.wait, [task])
-            stack.callback(writer.finish)
 
     async def _download(self) -> None:
         dispatcher, visit, settler = self.dispatcher, self.network.fetcher.visit, self._settler
@@ -210,6 +196,7 @@ class Engine:
     def stop(self) -> None:
         self.dispatcher.stopping = True
         self.dispatcher.wake()
+        self._writing.stop_waiting()
 
     def _drain(self, error: Exception) -> None:
         self._errors.append(error)
@@ -219,6 +206,7 @@ class Engine:
         """End now. Requests in flight go back to the store."""
         if not self._abandoned.done():
             self._abandoned.set_result(None)
+        self._writing.stop_waiting()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.add(task := self._watch(asyncio.create_task(work, name="asynccrawl-stage")))

@@ -2,6 +2,6 @@
 
 from .console import Console
 from .jsonlines import JsonLines
-from .output import Batch, Opening, Output
+from .output import Batch, Opening, Outage, Output
 
-__all__ = ["Batch", "Console", "JsonLines", "Opening", "Output"]
+__all__ = ["Batch", "Console", "JsonLines", "Opening", "Outage", "Output"]

@@ -1,61 +1,124 @@
 """Items in a file, one JSON object to a line."""
 
 import os
+import zlib
+from collections.abc import Iterator
 from contextlib import AsyncExitStack
-from pathlib import Path
-
-import aiofiles
+from typing import BinaryIO
 
 from ..disk import DiskThread
+from .appended import AppendedFile, OutputChanged, output_path, refuse_existing
 from .output import Batch, Opening
+from .threads import in_thread
+
+_GZIP = 31  # zlib's `wbits` for it
+_GZIP_START = b"\x1f\x8b\x08"
 
 
 class JsonLines:
+    """Appends. If the name ends in `.gz`, each batch is one member of a gzip file."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = output_path(path)
         self.name = str(self.path)
-        self._size = 0
+        self._gzipped = os.fspath(path).lower().endswith(".gz")
+        self._file = AppendedFile(self.path)
+        self._checked: Opening | None = None
 
     @property
     def mark(self) -> bytes:
-        return b"%d" % self._size
+        return self._file.mark
 
     async def check(self, opening: Opening) -> None:
-        if self.path.is_dir():
-            raise IsADirectoryError(f"The output {self.path} is a folder")
-        is_new = opening.mark is None and not (opening.overwrite or opening.append)
-        if is_new and self.path.is_file() and self.path.stat().st_size:
-            raise FileExistsError(
-                f"{self.path} already exists. Pass overwrite=True to replace it or append=True to add to it, "
-                "or the state= of the crawl that wrote it to carry on"
-            )
+        self._lacks_line_end = await in_thread(self._inspect, opening)
+        self._checked = opening
 
     async def open(self, opening: Opening) -> None:
+        if self._checked is not opening:
+            await self.check(opening)
+        self._checked = None
         async with AsyncExitStack() as stack:
             self._disk = DiskThread()
             stack.push_async_callback(self._disk.close)
-            await self._disk.run(lambda: self.path.parent.mkdir(parents=True, exist_ok=True))
-            self._file = await stack.enter_async_context(aiofiles.open(self.path, "a+b", 0, executor=self._disk))
-            if opening.mark is None and opening.overwrite:
-                await self._file.truncate(0)
-            self._size = await self._file.seek(0, os.SEEK_END)
-            if self._size:
-                await self._file.seek(-1, os.SEEK_END)
-                if await self._file.read(1) != b"\n":
-                    self._size += await self._file.write(b"\n")
+            await self._file.open(stack, self._disk, opening.durable)
+            if self._lacks_line_end:
+                await self._append(b"\n")
             self._stack = stack.pop_all()
 
     async def write(self, items: Batch) -> None:
-        data = b"\n".join(items.lines) + b"\n"
-        written = 0
-        try:
-            while written < len(data):
-                written += await self._file.write(data[written:])
-        except OSError:
-            # The batch comes again, so half of it must not stay.
-            await self._file.truncate(self._size)
-            raise
-        self._size += written
+        await self._append(_text(items))
 
     async def close(self) -> None:
-        await self._stack.aclose()
+        try:
+            if self._gzipped and not self._file.size:
+                # Not kept in the mark: to the next run it is a torn tail that holds nothing.
+                await self._append(b"")
+        finally:
+            await self._stack.aclose()
+
+    async def _append(self, text: bytes) -> None:
+        await self._file.append(await self._disk.run(zlib.compress, text, 6, _GZIP) if self._gzipped else text)
+
+    def _inspect(self, opening: Opening) -> bool:
+        """Choose what to keep of the file. True if that does not end with a line break."""
+        refuse_existing(self.path, opening)
+        self._file.refuse_if_busy()
+        if opening.mark is not None:
+            if not (self._file.keep_marked(opening.mark) and self._tail_is_from(opening.unwritten)):
+                raise OutputChanged.of(self.path)
+            return False
+        self._file.keep(*([] if opening.append else [0]))
+        if not self._file.size:
+            return False
+        with self.path.open("rb") as file:
+            if not self._gzipped:
+                if file.read(2) in (b"\xff\xfe", b"\xfe\xff"):
+                    raise ValueError(f"{self.path} is UTF-16, so JSON Lines cannot be added to it; save it as UTF-8")
+                file.seek(-1, os.SEEK_END)
+                return file.read() != b"\n"
+            last = b"\n"
+            try:
+                for block in _inflate(file):
+                    last = block[-1:] or last
+            except (zlib.error, EOFError):
+                raise ValueError(f"{self.path} is not a whole gzip file, so nothing can be added to it") from None
+            return last != b"\n"
+
+    def _tail_is_from(self, unwritten: Batch) -> bool:
+        """Whether all that follows the mark is the start of what the journal has next."""
+        if not self.path.exists():
+            return True
+        expected, at = _text(unwritten), 0
+        with self.path.open("rb") as file:
+            file.seek(self._file.size)
+            try:
+                for block in _inflate(file) if self._gzipped else [file.read(len(expected) + 1)]:
+                    if not expected.startswith(block, at):
+                        return False
+                    at += len(block)
+            except zlib.error:
+                return False
+            except EOFError:
+                pass
+        return True
+
+
+def _text(items: Batch) -> bytes:
+    return b"\n".join([*items.lines, b""])
+
+
+def _inflate(file: BinaryIO) -> Iterator[bytes]:
+    """Unlike the gzip module, this gives all that a torn member holds before it raises EOFError."""
+    member = None
+    while data := file.read(2**16):
+        while data:
+            if member is None:
+                if not _GZIP_START.startswith(data[:3]):
+                    raise zlib.error("not gzip")
+                member = zlib.decompressobj(_GZIP)
+            yield member.decompress(data)
+            data = member.unused_data
+            if member.eof:
+                member = None
+    if member is not None:
+        raise EOFError

@@ -1,6 +1,7 @@
 """Sorting `pipelines=` into functions and outputs, and making the outputs that strings name."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,6 +12,11 @@ from .output import Output
 
 Function = Callable[[Any], Any]
 Pipeline = Function | Output | str | os.PathLike[str]
+
+_CHOICES = (
+    "Use a file that ends in .jsonl, .jsonl.gz, .json, .csv or .parquet, a folder that ends in /, "
+    "a URL that starts with sqlite:///, mysql://, postgresql:// or elasticsearch://, or '-'"
+)
 
 
 def sort_pipelines(pipelines: Pipeline | Iterable[Pipeline]) -> tuple[list[Function], dict[str, Output]]:
@@ -37,8 +43,47 @@ def sort_pipelines(pipelines: Pipeline | Iterable[Pipeline]) -> tuple[list[Funct
 
 
 def output_named(name: str) -> Output:
+    """Each kind is imported only when it is named, for the sake of start-up time."""
     if name == "-":
         return Console()
-    if name.lower().endswith((".jsonl", ".ndjson", ".jl")):
+    scheme = re.match(r"\s*([a-z]{2,})(\+\w+)?:/", name, re.IGNORECASE)
+    if scheme and scheme[1].lower() in ("sqlite", "mysql", "mariadb", "postgresql", "postgres"):
+        from .sql import Sql
+
+        return Sql(name.strip())
+    if scheme and scheme[1].lower() in ("http", "https", "elasticsearch", "opensearch"):
+        from .search import Elasticsearch
+
+        return Elasticsearch(name)
+    if scheme or "://" in name:
+        # Only the scheme is shown, since the rest may hold a password.
+        raise ValueError(f"pipelines: {name.partition(':')[0]}:// names no output. {_CHOICES}")
+    return _file_named(name)
+
+
+def _file_named(name: str) -> Output:
+    lower = name.lower()
+    if folder := re.fullmatch(rf"(.*[/{re.escape(os.sep)}])(?:\?(\w+=.*))?", name):
+        from .address import parse_options, refuse_others, take_key
+        from .folder import JsonFolder
+
+        options = parse_options(folder[2] or "")
+        refuse_others(options, ("key",), folder[1])
+        return JsonFolder(folder[1], key=take_key(options, None) or None)
+    if lower.removesuffix(".gz").endswith((".jsonl", ".ndjson", ".jl")):
         return JsonLines(name)
-    raise ValueError(f"pipelines: {redact(name)!r} names no output. Use a file that ends in .jsonl, or '-'")
+    if lower.endswith(".json"):
+        from .jsonarray import JsonArray
+
+        return JsonArray(name)
+    if lower.endswith(".csv"):
+        from .csvfile import Csv
+
+        return Csv(name)
+    if lower.endswith(".parquet"):
+        from .parquet import Parquet
+
+        return Parquet(name)
+    if lower.endswith((".db", ".sqlite", ".sqlite3")):
+        raise ValueError(f"pipelines: {redact(name)!r} names no output. For a table in it, use 'sqlite:///{name}'")
+    raise ValueError(f"pipelines: {redact(name)!r} names no output. {_CHOICES}")

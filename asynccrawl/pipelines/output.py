@@ -1,26 +1,55 @@
 """What an output is."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any, Protocol, overload
 
 import msgspec
 
+from ..items import json_of
+from ..kinds import Kind
+
+_decode = msgspec.json.Decoder().decode
+_decode_hints = lru_cache(1024)(_decode)
+_TAB = ord("\t")
+
 
 class Batch(Sequence[dict[str, Any]]):
-    """Items from the journal, as dicts of JSON values. `lines` has them as JSON; `start` is the first one's place."""
+    """Items from the journal, as dicts of JSON values. `start` is the first one's place."""
 
-    def __init__(self, start: int, lines: list[bytes]) -> None:
+    def __init__(self, start: int, entries: list[bytes]) -> None:
         self.start = start
-        self.lines = lines
+        self.entries = entries  # as `items.encode` made them
+        self.rejected: dict[int, str] = {}
+
+    def reject(self, index: int, reason: str) -> None:
+        """This item can never be stored. Once `write` has returned, it is reported as a failure and kept aside."""
+        self.rejected[range(len(self))[index]] = reason
+
+    @cached_property
+    def lines(self) -> list[bytes]:
+        """Each item as JSON."""
+        return [json_of(entry) if _TAB in entry else entry for entry in self.entries]
+
+    @cached_property
+    def hints(self) -> list[dict[str, Kind]]:
+        """For each item, the kinds of the fields whose JSON values do not tell them. Not to be changed."""
+        none: dict[str, Kind] = {}
+        return [
+            none if len(line) == len(entry) else _decode_hints(entry[len(line) :])
+            for line, entry in zip(self.lines, self.entries, strict=True)
+        ]
 
     @cached_property
     def _items(self) -> list[dict[str, Any]]:
-        return list(map(msgspec.json.decode, self.lines))
+        return list(map(_decode, self.lines))
 
     def __len__(self) -> int:
-        return len(self.lines)
+        return len(self.entries)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self._items)
 
     @overload
     def __getitem__(self, index: int) -> dict[str, Any]: ...
@@ -37,9 +66,15 @@ class Opening:
     """What an output is told as a run starts."""
 
     crawl: str  # with a batch's `start`, this names an item among those of all crawls
-    mark: bytes | None  # the output's own `mark` as of its cursor; None if this crawl has never opened it
-    overwrite: bool
-    append: bool
+    mark: bytes | None = None  # the output's own `mark` as of its cursor; None if this crawl has never opened it
+    overwrite: bool = False
+    append: bool = False
+    durable: bool = False  # the state outlives this process
+    unwritten: Batch = field(default_factory=lambda: Batch(0, []))  # what a crash may have left half written
+
+
+class Outage(ConnectionError):
+    """An output's server is away or busy. The batch is tried again for as long as the crawl runs."""
 
 
 class Output(Protocol):
@@ -48,6 +83,7 @@ class Output(Protocol):
     All else is optional. `async check(opening)` may refuse before any output has changed anything.
     `async open(opening)` and `async close()` are called as each run starts and ends. `name` ties it to its cursor.
     `mark`, as bytes, is saved with the cursor after `open` and each `write`, and comes back in the next `Opening`.
+    `remote = True` lets a stopping crawl cancel a `write` that hangs. `rejects` is the file for rejected items.
     """
 
     async def write(self, items: Batch) -> None: ...

@@ -1,0 +1,36 @@
+"""What makes an item the same item: its `key=` fields, or else its place in the journal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .output import Batch
+
+Key = str | Sequence[str] | None
+
+
+def checked_key(key: Key) -> tuple[str, ...]:
+    if key is None:
+        return ()
+    fields = tuple(key) if isinstance(key, list | tuple) else (key,)
+    if not fields or not all(isinstance(name, str) and name for name in fields) or len(set(fields)) < len(fields):
+        raise ValueError(f"key must be the name of a field, or a list of distinct names, not {key!r}")
+    return fields
+
+
+def keys_of(items: Batch, key: tuple[str, ...]) -> dict[int, tuple[Any, ...]]:
+    """By index, the key of each item. One that has none is rejected, since all such would replace each other."""
+    columns = [[item.get(name) for item in items] for name in key]
+    keys = dict(enumerate(zip(*columns, strict=True)))
+    for name, column in zip(key, columns, strict=True):
+        if "" in column or not {str, int, float, bool}.issuperset(map(type, column)):
+            for index, value in enumerate(column):
+                if value is None or value == "" or isinstance(value, list | dict):
+                    fault = "is not a single value" if value else "is missing or empty"
+                    items.reject(index, f"its key {name!r} {fault}")
+                    keys.pop(index, None)
+    return keys
+
+
+def places_of(items: Batch, crawl: str) -> list[str]:
+    """Names that are unique among all crawls, and that sort in the journal's order."""
+    return [f"{crawl}-{place:012d}" for place in range(items.start, items.start + len(items))]

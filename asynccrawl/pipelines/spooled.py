@@ -1,0 +1,203 @@
+"""Files that cannot be appended to: items go to a spool, from which the file is built and renamed into place."""
+
+import asyncio
+import logging
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from time import monotonic
+from typing import BinaryIO
+
+import msgspec
+
+from ..calls import describe
+from ..checks import check_seconds
+from ..disk import DiskThread
+from .appended import AppendedFile, Fingerprint, OutputChanged, naming, output_path, refuse_existing, size_of
+from .output import Batch, Opening
+from .threads import in_thread
+
+log = logging.getLogger("asynccrawl")
+
+# Reads the spool from its start, each time that it is called.
+Batches = Callable[[], Iterator[Batch]]
+
+_READ_BYTES = 2**20
+# However large the file grows, at most about a tenth of the time goes into building it.
+_REST_FOR_BUILDS = 10
+
+
+class _Built(msgspec.Struct):
+    spooled: int  # the file was built from this many bytes of the spool
+    fingerprints: list[bytes]  # it has one of these; there are two while it is being replaced
+
+
+class Spooled:
+    """The part that JSON, CSV and Parquet share. Each adds how its file is written and read."""
+
+    def __init__(self, path: str | os.PathLike[str], *, every: float = 30) -> None:
+        check_seconds("every", every, zero=False)
+        self.path = output_path(path)
+        self.name = str(self.path)
+        self._every = every
+        self._beside = self.path.with_name(f".{self.path.name}.spool")
+        self._temporary: Path | None = None
+        self._remove_temporary: Callable[[], object] | None = None
+        self._checked: Opening | None = None
+
+    def _build(self, batches: Batches, file: BinaryIO) -> None:
+        raise NotImplementedError
+
+    def _read(self) -> Iterable[bytes]:
+        """The items of the existing file, as journal entries. Raises ValueError."""
+        raise NotImplementedError
+
+    @property
+    def mark(self) -> bytes:
+        return self._spool.mark
+
+    async def check(self, opening: Opening) -> None:
+        await in_thread(self._inspect, opening)
+        self._checked = opening
+
+    async def open(self, opening: Opening) -> None:
+        if self._checked is not opening:
+            await self.check(opening)
+        self._checked, self._durable = None, opening.durable
+        async with AsyncExitStack() as stack:
+            # A build has a thread of its own, so that the crawl goes on meanwhile.
+            disk, self._builder = DiskThread(), DiskThread()
+            stack.push_async_callback(disk.close)
+            stack.push_async_callback(self._builder.close)
+            await self._builder.run(self._prepare, opening)
+            await self._spool.open(stack, disk, opening.durable)
+            self._stack = stack.pop_all()
+        self._timer = asyncio.create_task(self._build_now_and_then(), name="asynccrawl-output")
+
+    async def write(self, items: Batch) -> None:
+        await self._spool.append(b"\n".join([*items.entries, b""]))
+
+    async def close(self) -> None:
+        async with self._stack:
+            self._timer.cancel()
+            await asyncio.wait([self._timer])
+            try:
+                await self._builder.run(self._replace, self._spool.size)
+            except Exception as error:
+                if isinstance(self._remove_temporary, weakref.finalize):
+                    self._remove_temporary.detach()
+                error.add_note(f"{self.path} was not built. Its items are kept in {self._spool.path} for the next run.")
+                raise
+
+    async def _build_now_and_then(self) -> None:
+        took, built = 0.0, 0
+        while True:
+            await asyncio.sleep(max(self._every, took * _REST_FOR_BUILDS))
+            began, size = monotonic(), self._spool.size
+            try:
+                if size != built:
+                    await self._builder.run(self._replace, size)
+                    took, built = monotonic() - began, size
+            except Exception as error:
+                log.warning("%s cannot be brought up to date for now: %s", self.path, describe(error))
+
+    def _inspect(self, opening: Opening) -> None:
+        refuse_existing(self.path, opening)
+        if not opening.durable and self._temporary is None:
+            # This spider may run again, but no other process will want its spool.
+            self._temporary = Path(tempfile.mkdtemp(prefix="asynccrawl-"))
+            self._remove_temporary = weakref.finalize(self, shutil.rmtree, self._temporary, ignore_errors=True)
+        folder = self._beside if opening.durable or self._temporary is None else self._temporary
+        self._spool, self._record = AppendedFile(folder / "items"), folder / "built"
+        self._spool.refuse_if_busy()
+        built = self._last_built()
+        if opening.mark is not None:
+            if not self._spool.keep_marked(opening.mark):
+                raise OutputChanged.of(self._spool.path)
+            self._refuse_if_changed()
+        elif built and built.spooled < size_of(self._spool.path) and not opening.overwrite:
+            raise FileExistsError(
+                f"{folder} holds items of an interrupted crawl, which are not in {self.path.name} yet. "
+                "Pass overwrite=True to drop them, or that crawl's state= to carry on; append=True cannot keep them"
+            )
+        elif opening.append and size_of(self.path):
+            try:
+                for _ in self._read():
+                    pass
+            except ValueError as error:
+                raise ValueError(f"Nothing can be added to {self.path}: {error}") from None
+
+    def _prepare(self, opening: Opening) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        # Better to learn now than after the crawl that the folder cannot be written to.
+        self._draft.touch()
+        self._draft.unlink()
+        if opening.mark is None:
+            self._record.parent.mkdir(0o700, exist_ok=True)
+            self._record.unlink(missing_ok=True)
+            with naming(self._spool.path), self._spool.path.open("wb") as spool:
+                if opening.append and size_of(self.path):
+                    spool.writelines(entry + b"\n" for entry in self._read())
+            self._spool.keep()
+            self._note(_Built(self._spool.size, [bytes(Fingerprint.of(self.path))]))
+
+    @property
+    def _draft(self) -> Path:
+        return self.path.with_name(f".{self.path.name}.part")
+
+    def _replace(self, size: int) -> None:
+        try:
+            with naming(self.path), self._draft.open("wb") as file:
+                self._build(lambda: self._batches(size), file)
+                file.flush()
+                if self._durable:
+                    os.fsync(file.fileno())
+            new = bytes(Fingerprint.of(self._draft))
+            old = self._refuse_if_changed()
+            with suppress(FileNotFoundError):
+                shutil.copymode(self.path, self._draft)
+            self._note(_Built(0, [old, new]))
+            self._draft.replace(self.path)
+            self._note(_Built(size, [new]))
+        finally:
+            self._draft.unlink(missing_ok=True)
+
+    def _batches(self, size: int) -> Iterator[Batch]:
+        start = 0
+        with self._spool.path.open("rb", _READ_BYTES) as spool:
+            while size:
+                entries = [line[:-1] for line in spool.readlines(min(size - 1, _READ_BYTES))]
+                if not entries:
+                    raise OutputChanged.of(self._spool.path)
+                # `readlines` may go one line past the size that it is given.
+                size -= sum(map(len, entries)) + len(entries)
+                while size < 0:
+                    size += len(entries.pop()) + 1
+                yield Batch(start, entries)
+                start += len(entries)
+
+    def _refuse_if_changed(self) -> bytes:
+        """A file that is gone or empty is simply built again."""
+        found, built = Fingerprint.of(self.path), self._last_built()
+        if found.size and bytes(found) not in (built.fingerprints if built else ()):
+            raise OutputChanged(
+                f"{self.path} was changed since this crawl wrote it, and is left as it is. "
+                "Move it away and run the crawl again, which builds the whole file anew"
+            )
+        return bytes(found)
+
+    def _last_built(self) -> _Built | None:
+        try:
+            return msgspec.json.decode(self._record.read_bytes(), type=_Built)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+
+    def _note(self, built: _Built) -> None:
+        draft = self._record.with_suffix(".part")
+        with naming(draft):
+            draft.write_bytes(msgspec.json.encode(built))
+        draft.replace(self._record)

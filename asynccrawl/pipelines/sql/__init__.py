@@ -1,0 +1,5 @@
+"""Items as rows in SQLite, MySQL, MariaDB or PostgreSQL."""
+
+from .output import Sql
+
+__all__ = ["Sql"]

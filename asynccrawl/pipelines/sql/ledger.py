@@ -1,0 +1,48 @@
+"""How far each crawl has come in a table of the user's that has no key, kept in the same transaction as the rows."""
+
+import hashlib
+
+import msgspec
+
+from ..output import Batch
+from .database import Column, Conflict, Database, quote_table
+
+_TABLE = "asynccrawl_progress"
+_COLUMNS = [Column("id", "text"), Column("progress", "text")]
+
+
+class _Progress(msgspec.Struct):
+    written: int = 0  # the place of the first item that is not
+    rejected: dict[int, str] = {}  # by place, in the last batch, which may come again
+
+
+class Ledger:
+    def __init__(self, database: Database, table: str, crawl: str) -> None:
+        schema, dot, _ = table.rpartition(".")
+        self._database = database
+        self._name = schema + dot + _TABLE
+        self._quoted = quote_table(database, self._name)
+        self._id = hashlib.sha256(f"{crawl} {table}".encode()).hexdigest()[:32]
+
+    async def create(self) -> None:
+        database = self._database
+        if await database.describe(self._name) is None:
+            columns = f"id {database.place_type} PRIMARY KEY, progress {database.types['text']}"
+            await database.run(f"CREATE TABLE IF NOT EXISTS {self._quoted} ({columns}){database.table_options}")
+
+    async def recall(self, items: Batch) -> int:
+        """In a transaction. How many of the items are written already; those that were rejected are so again."""
+        # Writing the row locks it, against a commit of ours that the server is still working on.
+        await self._database.insert(self._name, _COLUMNS[:1], [[self._id]], Conflict(("id",), False, True))
+        ((noted,),) = await self._database.run(f"SELECT progress FROM {self._quoted} WHERE id = '{self._id}'")
+        progress = self._progress = msgspec.json.decode(noted or "{}", type=_Progress)
+        for place, reason in progress.rejected.items():
+            if 0 <= place - items.start < len(items):
+                items.reject(place - items.start, reason)
+        return min(max(progress.written - items.start, 0), len(items))
+
+    async def note(self, items: Batch) -> None:
+        if items.start + len(items) > self._progress.written:
+            rejected = {items.start + index: reason for index, reason in items.rejected.items()}
+            noted = msgspec.json.encode(_Progress(items.start + len(items), rejected)).decode()
+            await self._database.insert(self._name, _COLUMNS, [[self._id], [noted]], Conflict(("id",), False, True))

@@ -1,0 +1,182 @@
+"""The output itself: one transaction for each batch, from which only the rows at fault are left out."""
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+from ..address import Address, parse_options, refuse_others, take_key, take_option
+from ..appended import output_path
+from ..keys import Key
+from ..output import Batch, Opening, Outage
+from .database import Database, Refusal
+from .ledger import Ledger
+from .table import Rows, Table, check_name
+from .values import as_json
+
+_OPTIONS = ("table", "key", "rejects")
+_VALUES_AT_ONCE = 5000
+_CONNECT_SECONDS = 15
+# A server that has vanished without a word looks like one that is slow.
+_WRITE_SECONDS = 600
+
+
+class Sql:
+    """`url` is `sqlite:///file.db`, `mysql://user:password@host/database` or `postgresql://...`."""
+
+    remote = True
+
+    def __init__(
+        self, url: str, *, table: str | None = None, key: Key = None, rejects: str | os.PathLike[str] | None = None
+    ) -> None:
+        self._new_database, options, extra_options = _locate(url)
+        table = take_option(options, "table", table)
+        self.table = "items" if table is None else table
+        self.key = take_key(options, key)
+        self.rejects = take_option(options, "rejects", None if rejects is None else os.fspath(rejects))
+        for name in (*self.table.split(".", 1), *self.key):
+            check_name(name)
+        self._database = self._new_database()
+        self.name = f"{self._database.name}?table={self.table}"
+        refuse_others(options, (*_OPTIONS, *extra_options), self.name)
+        self._table: Table | None = None  # as long as there is a connection
+
+    async def check(self, opening: Opening) -> None:
+        async with self._visit():
+            pass
+
+    async def open(self, opening: Opening) -> None:
+        self._crawl = opening.crawl
+        await self._connect()
+
+    async def write(self, items: Batch) -> None:
+        table = self._table or await self._connect()
+        try:
+            async with asyncio.timeout(_WRITE_SECONDS):
+                try:
+                    await self._write(table, items, carefully=False)
+                except Refusal:
+                    await self._database.run("ROLLBACK")
+                    await self._write(table, items, carefully=True)
+        except BaseException as error:
+            # The next try starts from nothing, and so also sees what others have done to the table.
+            await self.close()
+            if isinstance(error, TimeoutError):
+                raise Outage(f"{self.name} has not answered for {_WRITE_SECONDS} s") from None
+            raise
+
+    async def close(self) -> None:
+        if self._table is not None:
+            self._table = None
+            await self._database.close()
+
+    async def values(self, field: str) -> AsyncIterator[list[Any]]:
+        """Batches of one field's stored values, nulls aside, as JSON values. It needs no `open`."""
+        async with self._visit() as (database, table):
+            if table.shape is None:
+                return
+            column = table.column(field)
+            if column is None:
+                if table.is_ours and not await database.run(f"SELECT 1 FROM {table.quoted} LIMIT 1"):
+                    return
+                raise ValueError(f"{self.name} has no column {field!r}")
+            name, offset = database.quote(column.name), table.offset_column(column)
+            selected = f"{name}, {database.quote(offset.name) if offset else 'NULL'}"
+            query = f"SELECT {selected} FROM {table.quoted} WHERE {name} IS NOT NULL"
+            async for rows in database.stream(query, _VALUES_AT_ONCE):
+                yield [as_json(value, column, zone, offset is not None) for value, zone in rows]
+
+    @asynccontextmanager
+    async def _visit(self) -> AsyncIterator[tuple[Database, Table]]:
+        """A connection of its own, which changes nothing."""
+        database = self._new_database()
+        table = Table(database, self.table, self.key)
+        try:
+            if await _reach(database, create=False):
+                await table.load()
+            yield database, table
+        finally:
+            await database.close()
+
+    async def _connect(self) -> Table:
+        table = Table(self._database, self.table, self.key)
+        try:
+            await _reach(self._database, create=True)
+            await table.load()
+            self._ledger = None
+            if table.shape is not None and table.conflict is None:
+                self._ledger = Ledger(self._database, self.table, self._crawl)
+                await self._ledger.create()
+        except BaseException:
+            await self._database.close()
+            raise
+        self._table = table
+        return table
+
+    async def _write(self, table: Table, items: Batch, carefully: bool) -> None:
+        items.rejected.clear()
+        # Before the transaction, since MySQL commits when a column is added.
+        groups = await table.rows(items, self._crawl)
+        await self._database.begin()
+        written = await self._ledger.recall(items) if self._ledger else 0
+        for rows in groups:
+            rows = rows.part(sum(index < written for index in rows.indexes), None) if written else rows
+            if carefully:
+                await self._insert_what_fits(table, items, rows)
+            elif rows.indexes:
+                await self._database.insert(table.name, rows.columns, rows.values, table.conflict)
+        if self._ledger:
+            await self._ledger.note(items)
+        await self._database.run("COMMIT")
+
+    async def _insert_what_fits(self, table: Table, items: Batch, rows: Rows) -> None:
+        """Halve the rows until those that the database refuses stand alone."""
+        database, count = self._database, len(rows.indexes)
+        if not count:
+            return
+        await database.run("SAVEPOINT part")
+        try:
+            await database.insert(table.name, rows.columns, rows.values, table.conflict)
+            reason = None
+        except Refusal as refusal:
+            await database.run("ROLLBACK TO SAVEPOINT part")
+            reason = str(refusal)
+        await database.run("RELEASE SAVEPOINT part")
+        if reason is not None and count == 1:
+            items.reject(rows.indexes[0], reason)
+        elif reason is not None:
+            await self._insert_what_fits(table, items, rows.part(0, count // 2))
+            await self._insert_what_fits(table, items, rows.part(count // 2, None))
+
+
+async def _reach(database: Database, create: bool) -> bool:
+    try:
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            return await database.connect(create)
+    except TimeoutError:
+        raise Outage(f"{database.name} does not answer") from None
+
+
+def _locate(url: str) -> tuple[Callable[[], Database], dict[str, str], tuple[str, ...]]:
+    """What makes a connection, the URL's options, and the names of those that are for the driver."""
+    if isinstance(url, str) and (match := re.fullmatch(r"sqlite(?:\+\w+)?:(.*?)(?:\?(.*))?", url, re.IGNORECASE)):
+        from .sqlite import Sqlite
+
+        if not match[1].startswith("///") or match[1] in ("///", "///:memory:"):
+            raise ValueError("An SQLite output is sqlite:///relative/file.db or sqlite:////absolute/file.db")
+        return partial(Sqlite, output_path(match[1][3:])), parse_options(match[2] or ""), ()
+    address = Address.parse(url)
+    # SQLAlchemy's URLs name a driver after a plus sign.
+    scheme = address.scheme.partition("+")[0]
+    if scheme in ("mysql", "mariadb"):
+        from . import mysql
+
+        return partial(mysql.Mysql, address), address.options, mysql.OPTIONS
+    if scheme in ("postgresql", "postgres"):
+        from . import postgres
+
+        return partial(postgres.Postgres, address), address.options, postgres.OPTIONS
+    raise ValueError(f"A database's URL starts with sqlite://, mysql:// or postgresql://, not {address.scheme}://")

@@ -1,0 +1,166 @@
+"""SQLite, through the standard library on a thread."""
+
+import errno
+import re
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from ...disk import DiskThread
+from ...kinds import Kind
+from ..output import Outage
+from .database import (
+    PLACE,
+    Column,
+    Columns,
+    Conflict,
+    DatabaseError,
+    Refusal,
+    Shape,
+    double_quoted,
+    index_name,
+    on_conflict,
+)
+
+T = TypeVar("T")
+
+# As in SQLite itself, a declared type counts by the first of these that it contains.
+_KINDS: dict[str, Kind] = {
+    "JSON": "json",
+    "DEC|NUMERIC": "decimal",
+    "BOOL": "bool",
+    "DATETIME|TIMESTAMP": "datetime",
+    "DATE": "date",
+    "INT": "int",
+    "CHAR|CLOB|TEXT": "text",
+    "BLOB": "bytes",
+    "REAL|FLOA|DOUB": "float",
+}
+_ROW_FAULTS = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError)
+
+
+class Sqlite:
+    # "TEXT" in a type stops SQLite from turning a value that looks like a number into one.
+    types: ClassVar[dict[Kind, str]] = {
+        "text": "TEXT",
+        "int": "INTEGER",
+        "float": "REAL",
+        "bool": "BOOLEAN",
+        "json": "JSON TEXT",
+        "decimal": "DECIMAL TEXT",
+        "datetime": "DATETIME",
+        "date": "DATE",
+        "bytes": "BLOB",
+    }
+    keeps_text = folds_case = True
+    place_type = "TEXT"
+    table_options = ""
+
+    def __init__(self, path: Path) -> None:
+        self.name = f"sqlite:///{path}"
+        self._path = path
+        self._connection: sqlite3.Connection | None = None
+
+    async def connect(self, create: bool) -> bool:
+        self._disk = DiskThread()
+        return await self._call(self._connect, create)
+
+    def _connect(self, create: bool) -> bool:
+        is_new = not self._path.exists()
+        if is_new and not create:
+            return False
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._connection = sqlite3.connect(self._path, timeout=1, isolation_level=None)
+        if is_new:
+            # So that someone who reads the table does not hold up the crawl.
+            self._connection.execute("PRAGMA journal_mode = WAL")
+        return True
+
+    async def close(self) -> None:
+        await self._disk.run(self._close)
+        await self._disk.close()
+
+    def _close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+        self._connection = None
+
+    @property
+    def _open(self) -> sqlite3.Connection:
+        assert self._connection is not None
+        return self._connection
+
+    async def _call(self, function: Callable[..., T], *arguments: Any) -> T:
+        try:
+            return await self._disk.run(function, *arguments)
+        except (sqlite3.Error, OverflowError) as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if isinstance(error, _ROW_FAULTS) or str(error).startswith("too many columns"):
+                raise Refusal(str(error)) from None
+            if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+                raise Outage(f"{self._path} is locked by another program") from None
+            if code == sqlite3.SQLITE_FULL:
+                raise OSError(errno.ENOSPC, str(error), str(self._path)) from None
+            raise DatabaseError(f"{self._path}: {error}") from None
+
+    def quote(self, name: str) -> str:
+        return double_quoted(name)
+
+    async def run(self, sql: str, *parameters: Any) -> list[Sequence[Any]]:
+        return await self._call(lambda: self._open.execute(sql, parameters).fetchall())
+
+    async def begin(self) -> None:
+        await self.run("BEGIN IMMEDIATE")
+
+    async def stream(self, sql: str, size: int) -> AsyncIterator[list[Sequence[Any]]]:
+        cursor = await self._call(self._open.execute, sql)
+        while rows := await self._call(cursor.fetchmany, size):
+            yield rows
+
+    async def describe(self, table: str) -> Shape | None:
+        rows = await self.run("SELECT name, upper(type), pk FROM pragma_table_info(?)", table)
+        columns = {
+            name: Column(name, next((kind for words, kind in _KINDS.items() if re.search(words, declared)), None))
+            for name, declared, _ in rows
+        }
+        uniques = {"": frozenset(name for name, _, primary in rows if primary)}
+        for (index,) in await self.run('SELECT name FROM pragma_index_list(?) WHERE "unique" AND NOT partial', table):
+            uniques[index] = frozenset(row[0] for row in await self.run("SELECT name FROM pragma_index_info(?)", index))
+        return Shape(columns, uniques) if columns else None
+
+    async def create(self, table: str, key: list[Column]) -> None:
+        names = [column.name for column in key] or [PLACE]
+        columns = "".join(f"{self.quote(column.name)} {self.types[column.kind or 'text']}, " for column in key)
+        await self.begin()
+        await self.run(f"CREATE TABLE {self.quote(table)} ({columns}{PLACE} TEXT)")
+        await self.run(
+            f"CREATE UNIQUE INDEX {index_name(table, names)} ON {self.quote(table)} "
+            f"({', '.join(map(self.quote, names))})"
+        )
+        await self.run("COMMIT")
+
+    async def retype(self, table: str, column: str, kind: Kind, empty: bool) -> None:
+        """SQLite cannot change a column's type, so a new column takes the place of the old."""
+        alter, name = f"ALTER TABLE {self.quote(table)}", self.quote(column)
+        await self.begin()
+        try:
+            await self.run(f"{alter} ADD COLUMN _widened {self.types[kind]}")
+            if not empty:
+                await self.run(f"UPDATE {self.quote(table)} SET _widened = {name}")
+            await self.run(f"{alter} DROP COLUMN {name}")
+            await self.run(f"{alter} RENAME COLUMN _widened TO {name}")
+        except DatabaseError as error:
+            if "drop column" not in str(error):
+                raise
+            # An index or a view of the user's needs the column.
+            await self.run("ROLLBACK")
+            raise Refusal(str(error)) from None
+        await self.run("COMMIT")
+
+    async def insert(self, table: str, columns: list[Column], values: Columns, conflict: Conflict | None) -> None:
+        names = ", ".join(self.quote(column.name) for column in columns)
+        sql = f"INSERT OR ABORT INTO {self.quote(table)} ({names}) VALUES ({', '.join('?' * len(columns))})"
+        if conflict:
+            sql += on_conflict(", ".join(map(self.quote, conflict.columns)), columns)
+        await self._call(lambda: self._open.executemany(sql, zip(*values, strict=True)).close())

@@ -1,0 +1,224 @@
+import gzip
+import os
+from datetime import UTC, date, datetime, timedelta, timezone
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow.parquet
+import pytest
+
+from asynccrawl import Article, Csv, JsonArray, JsonFolder, JsonLines, Opening, Parquet
+from asynccrawl.pipelines.named import output_named
+from tests.pipelines.targets import FILES, batch, emit, read_file, write
+from tests.support import until
+
+LINES = ["out.jsonl", "out.jsonl.gz"]
+BUILT = ["out.json", "out.csv", "out.parquet"]
+A, B, C = ({"a": letter * 30} for letter in "xyz")
+
+
+@pytest.mark.parametrize("name", FILES)
+async def test_what_exists_is_kept_unless_the_user_says_otherwise(name, serve):
+    await emit(serve, [A], name)
+    with pytest.raises(FileExistsError, match=r"overwrite=.*append=.*state="):
+        await emit(serve, [B], "other.jsonl", name)
+    assert read_file(name) == [A]
+    assert not Path("other.jsonl").exists()
+    await emit(serve, [B], name, append=True)
+    assert sorted(read_file(name), key=str) == [A, B]
+    await emit(serve, [C], name, overwrite=True)
+    assert read_file(name) == [C]
+    assert os.listdir() == [name.rstrip("/")]
+
+
+@pytest.mark.parametrize("name", FILES)
+async def test_a_crawl_with_no_items_leaves_a_readable_file(name, serve):
+    await emit(serve, [], f"new/{name}")
+    assert read_file(f"new/{name}") == []
+
+
+@pytest.mark.parametrize("name", LINES)
+async def test_a_tail_torn_at_any_byte_is_repaired(name):
+    await write(output := JsonLines(name), [A])
+    mark, size = output.mark, Path(name).stat().st_size
+    await write(JsonLines(name), [B], [C], mark=mark)
+    whole = Path(name).read_bytes()
+    for end in range(size, len(whole) + 1):
+        Path(name).write_bytes(whole[:end])
+        await write(JsonLines(name), [B, C], mark=mark, unwritten=batch(B, C))
+        assert read_file(name) == [A, B, C]
+
+
+@pytest.mark.parametrize("name", LINES)
+@pytest.mark.parametrize("change", ["added", "scribbled", "edited", "cut", "removed"])
+async def test_lines_that_someone_changed_are_refused_untouched(name, change):
+    await write(output := JsonLines(name), [A])
+    path, line = Path(name), b'{"mine":1}\n'
+    data = path.read_bytes()
+    changed = {
+        "added": data + (gzip.compress(line) if name.endswith("gz") else line),
+        "scribbled": data + b"#",
+        "edited": data[:12] + b"!" + data[13:],
+        "cut": data[:-1],
+    }.get(change)
+    path.write_bytes(changed) if changed else path.unlink()
+    with pytest.raises(OSError, match="was changed or removed"):
+        await write(JsonLines(name), mark=output.mark, unwritten=batch(B), overwrite=True)
+    assert (path.read_bytes() if path.exists() else None) == changed
+
+
+async def test_a_change_in_mid_crawl_is_noticed():
+    await (output := JsonLines("out.jsonl")).open(Opening("c"))
+    await output.write(batch(A))
+    with open("out.jsonl", "a") as file:
+        file.write("{}\n")
+    with pytest.raises(OSError, match="was changed"):
+        await output.write(batch(B))
+    await output.close()
+    assert read_file("out.jsonl") == [A, {}]
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.csv"])
+async def test_two_crawls_cannot_share_a_file(name):
+    await (first := output_named(name)).open(Opening("c", durable=True))
+    with pytest.raises(OSError, match="Another crawl"):
+        await write(output_named(name), overwrite=True, durable=True)
+    await first.close()
+
+
+@pytest.mark.parametrize("name", LINES)
+async def test_appending_starts_on_a_new_line(name):
+    Path(name).write_bytes(gzip.compress(b"{}") if name.endswith("gz") else b"{}")
+    await write(JsonLines(name), [A], append=True)
+    assert read_file(name) == [{}, A]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.jsonl.gz", b"{}\n", "not a whole gzip"),
+        ("a.jsonl", "{}\n".encode("utf-16"), "UTF-16"),
+        ("a.json", b'{"a": 1}', "not a JSON array"),
+        ("a.csv", "标题\n新闻\n".encode("gbk"), "not in UTF-8"),
+        ("a.csv", b"a;b\n1;2\n", "semicolons"),
+        ("a.csv", b"a,b\n1,2,3\n", "row 2"),
+        ("a.csv", b"a,a\n1,2\n", "same name"),
+        ("a.parquet", b"a,b\n1,2\n", "Nothing can be added"),
+    ],
+)
+async def test_nothing_is_appended_to_a_file_of_another_form(name, content, cause):
+    Path(name).write_bytes(content)
+    with pytest.raises(ValueError, match=cause):
+        await write(output_named(name), [A], append=True)
+    assert Path(name).read_bytes() == content
+
+
+async def test_appending_keeps_what_a_person_saved():
+    Path("a.csv").write_text(f'a,sum\n{"x" * 200_000},=1+1\n\n"p\nq"\n')
+    await write(Csv("a.csv"), [{"sum": "=2"}], append=True)
+    assert read_file("a.csv") == [
+        {"a": "x" * 200_000, "sum": "=1+1"},
+        {"a": "p\nq", "sum": ""},
+        {"a": "", "sum": "'=2"},
+    ]
+    Path("a.json").write_text('\ufeff[\n\t{\n\t\t"a": 1.10\n\t}\n]')
+    await write(JsonArray("a.json"), [A], append=True)
+    assert read_file("a.json") == [{"a": 1.1}, A]
+
+
+@pytest.mark.parametrize("kind", [JsonArray, Csv, Parquet])
+async def test_a_file_is_built_from_time_to_time(kind):
+    path = Path(BUILT[[JsonArray, Csv, Parquet].index(kind)])
+    await (output := kind(path, every=0.01)).open(Opening("c"))
+    for count, item in enumerate([A, B], 1):
+        await output.write(batch(item))
+        await until(lambda count=count: path.exists() and len(read_file(path)) == count)
+    await output.close()
+
+
+@pytest.mark.parametrize("name", BUILT)
+async def test_a_built_file_that_someone_changed_is_refused_and_one_that_is_gone_comes_back(name):
+    await write(output := output_named(name), [A], durable=True)
+    Path(name).write_text("my edits")
+    with pytest.raises(OSError, match="was changed"):
+        await write(output_named(name), [B], mark=output.mark, durable=True)
+    assert Path(name).read_text() == "my edits"
+    Path(name).unlink()
+    await write(output_named(name), [B], mark=output.mark, durable=True)
+    assert read_file(name) == [A, B]
+
+
+async def test_a_spool_is_dropped_by_a_new_crawl_only_once_it_was_built():
+    await write(Csv("out.csv"), [A], durable=True)
+    Path("out.csv").unlink()
+    await write(Csv("out.csv"), [B], durable=True)
+    assert read_file("out.csv") == [B]
+    Path("out.csv").unlink()
+    with open(".out.csv.spool/items", "a") as spool:
+        spool.write('{"a":"not built yet"}\n')
+    with pytest.raises(FileExistsError, match="interrupted crawl"):
+        await write(Csv("out.csv"), [C], durable=True)
+
+
+async def test_a_file_larger_than_one_read_of_its_spool_is_whole():
+    items = [{"n": number, "text": "x" * (number % 1500)} for number in range(4000)]
+    await write(JsonArray("out.json"), items[:1], items[1:])
+    assert read_file("out.json") == items
+
+
+async def test_csv_has_every_column_and_opens_in_a_spreadsheet():
+    await write(Csv("out.csv"), [{"a": 1}], [{"a": 2, "b": 3}, {"标题": "新闻", "a": [1, "二"], "b": True}])
+    assert Path("out.csv").read_bytes().decode() == '\ufeffa,b,标题\r\n1,,\r\n2,3,\r\n"[1,""二""]",true,新闻\r\n'
+
+
+async def test_csv_text_is_never_a_formula():
+    texts = ["=2+2", "@name", "+1", "-1+1", "\t=1", " =1", "＝1"]
+    await write(Csv("out.csv"), [{"=h": value} for value in [*texts, -5, "-5.5", "a=b"]])
+    assert read_file("out.csv") == [{"'=h": cell} for cell in [*("'" + text for text in texts), "-5", "-5.5", "a=b"]]
+
+
+async def test_parquet_columns_follow_the_items():
+    moment = datetime(2024, 1, 2, 3, 4, 5, 6, timezone(timedelta(hours=8)))
+    first = {"at": moment, "day": date(2024, 1, 2), "price": Decimal("1.5"), "n": 1, "x": 1, "ok": True, "raw": b"\0"}
+    second = {"price": Decimal("10.25"), "x": 1.5, "tags": ["a"], "huge": 2**70, "local": datetime(2024, 1, 2)}
+    for append in (False, True):
+        await write(Parquet("out.parquet"), *([] if append else [[first], [second]]), append=append)
+        assert read_file("out.parquet") == [dict.fromkeys(second) | first, dict.fromkeys(first) | second]
+        types = {column.name: str(column.type) for column in pyarrow.parquet.read_schema("out.parquet")}
+        assert (types["at"], types["n"], types["price"]) == ("timestamp[us, tz=UTC]", "int64", "decimal128(38, 2)")
+
+
+async def test_parquet_alters_no_value_of_a_mixed_column():
+    first = {"a": 5, "at": datetime(2024, 1, 2), "n": 2**60 + 1, "nested": {"b": [1]}}
+    second = {"a": "5", "at": datetime(2024, 1, 2, tzinfo=UTC), "n": 0.5, "nested": [True]}
+    await write(Parquet("out.parquet"), [first, second])
+    assert read_file("out.parquet") == [
+        {"a": "5", "at": "2024-01-02T00:00:00", "n": str(2**60 + 1), "nested": '{"b":[1]}'},
+        {"a": '"5"', "at": "2024-01-02T00:00:00Z", "n": "0.5", "nested": "[true]"},
+    ]
+
+
+async def test_parquet_takes_the_type_of_an_empty_field_from_the_model():
+    await write(Parquet("out.parquet"), [Article(None, None, "u", None, None, None, datetime.now(UTC))])
+    assert str(pyarrow.parquet.read_schema("out.parquet").field("published_at").type).startswith("timestamp")
+
+
+@pytest.mark.parametrize("key", [None, "url"])
+async def test_file_names_are_distinct_short_and_inside_the_folder(key):
+    paths = ["/d", "/d/", "/D", "/d/e", "/../x", "/" + "a" * 400, "/" + "新" * 400, "/" + "新" * 401, "/a\0b"]
+    urls = [f"https://example.org{path}" for path in paths] + ["../../x", "/etc/x", ".."]
+    await write(JsonFolder("a/pages", key=key), [{"url": url} for url in urls])
+    files = [path for path in Path().rglob("*") if path.is_file()]
+    assert {path.parent for path in files} == {Path("a/pages")}
+    assert len({path.name.lower() for path in files}) == len(urls)
+    assert max(len(path.name.encode()) for path in files) < 130
+    assert sorted(item["url"] for item in read_file("a/pages")) == sorted(urls)
+
+
+async def test_a_folder_replaces_by_key_and_spares_other_files():
+    Path("pages").mkdir()
+    Path("pages/mine.json").write_text('"mine"')
+    for overwrite in (False, True):
+        items = [{"id": overwrite, "v": 1}, {"v": 2}, {"id": overwrite, "v": 3}]
+        assert list(await write(JsonFolder("pages", key="id"), items, overwrite=overwrite)) == [1]
+        assert sorted(read_file("pages"), key=str) == ["mine", items[2]]
