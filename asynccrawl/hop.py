@@ -22,6 +22,8 @@ class Hop(Struct, gc=False):
     may_be_private: bool
     proxy: str | None = None
     save_to: str | None = None
+    enough: int = 0  # if set, the body may be cut off after this many bytes, and has no other limit
+    idempotent: bool = True
     retry: bool = False
     sent: bool = False
     answered: bool = False

@@ -2,9 +2,14 @@
 
 import re
 
-_USERINFO = re.compile(r"(?<=://)[^/\s?#]*@")
+_USERINFO = re.compile(
+    r"(?<=://)[^/\s?#]*@"
+    # As people mistype them: with a "/", "?" or "#" left in the password, and with no scheme.
+    r"|(?<=://)[\w.%~-]*:(?![0-9]*(?:[/?#\s'\",)]|$))\S*@"
+    r"|^[\w.%~-]+:(?!//)\S+@"
+)
 _SECRET_PARAMETER = re.compile(
-    r"([?&;](?:[\w.-]{0,40}(?:token|secret|passw(?:or)?d|signature|credential|api[_-]?key|access[_-]?key|session[_-]?id)"
+    r"([?&;#](?:[\w.-]{0,40}(?:token|secret|passw(?:or)?d|signature|credential|api[_-]?key|access[_-]?key|sess(?:ion)?[_-]?id)"
     r"|key|sig|pwd|pass|auth|jwt)=)[^&\s'\"]+",
     re.IGNORECASE,
 )

@@ -39,10 +39,6 @@ def _is_private_name(hostname: str) -> bool:
     return is_private_address(hostname) if is_ip(hostname) else is_within(hostname.rstrip("."), "localhost")
 
 
-def is_loopback_name(hostname: str) -> bool:
-    return hostname == "[::1]" or (hostname.startswith("127.") and is_ip(hostname)) or is_within(hostname, "localhost")
-
-
 def is_same_origin_or_upgrade(origin: str, original: str) -> bool:
     return origin == original or origin == original.replace("http://", "https://", 1)
 
@@ -64,7 +60,7 @@ class Scope:
         self._domains = None
         if allowed_domains is not None:
             listed = [allowed_domains] if isinstance(allowed_domains, str) else allowed_domains
-            self._domains = {_checked_host("allowed_domains", domain) for domain in listed}
+            self._domains = {_checked_host("allowed_domains", domain).rstrip(".") for domain in listed}
             if not self._domains:
                 raise ValueError("allowed_domains is empty, which would allow nothing; pass None to allow every domain")
         self._origins: set[str] = set()

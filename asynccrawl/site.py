@@ -92,8 +92,10 @@ class Site:
 
     def _check_credentials(self) -> None:
         auth = self.auth
-        if auth is not None and not (isinstance(auth, tuple) and [type(part) for part in auth[:2]] == [str, str]):
+        if auth is not None and not (isinstance(auth, tuple) and [type(part) for part in auth] == [str, str]):
             raise TypeError("auth must be (user, password); send a token as headers={'Authorization': ...}")
+        if auth is not None and ":" in auth[0]:
+            raise ValueError("The user in auth cannot hold ':', which is what parts it from the password")
         check_type("cookies", self.cookies, Mapping, "a mapping of names to values")
         for name, value in self.cookies.items():
             check_header_value("A name in cookies", name)

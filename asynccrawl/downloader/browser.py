@@ -8,32 +8,23 @@ import asyncio
 import os
 import shutil
 import socket
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from typing import Any
-
-from msgspec.structs import replace
 
 from ..extras import require
 from ..hop import Fault
-from ..job import Download
-from ..report import FetchError
-from ..request import Request
+from ..job import Download, Failed
 from ..site import Site
-from ..urls import host_of, hostname_of, split_userinfo
 from .cookies import CookieJar
+from .tab import Fetch, Tab, is_html
 
 OPEN_TABS = 4
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "chrome")
-_UNSEEN_KINDS = frozenset({"image", "media", "font"})
-_SET_BY_THE_CRAWL = frozenset({"cookie", "host", "content-length", "accept-encoding", "user-agent", "connection"})
-_SPENT_HEADERS = frozenset({"content-encoding", "content-length", "transfer-encoding", "content-disposition"})
-_QUIET_FOR = 0.25
 
 
 class Browser:
-    def __init__(self, fetch: Callable[[Request], Awaitable[Download]], jar: CookieJar) -> None:
+    def __init__(self, fetch: Fetch, jar: CookieJar) -> None:
         self._fetch = fetch
         self._jar = jar
         self._stack = AsyncExitStack()
@@ -66,6 +57,8 @@ class Browser:
                     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
                     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
                     "--disable-quic",
+                    # A frame in a process of its own would be out of the tab's sight.
+                    "--disable-site-isolation-trials",
                 ],
             )
         except api.Error as error:
@@ -80,24 +73,21 @@ class Browser:
             self._starting = started = asyncio.create_task(self._start())
         return await asyncio.shield(started)
 
-    async def render(self, download: Download, site: Site, wait_for: str | None) -> Download:
+    async def render(self, download: Download, site: Site, wait_for: str | None) -> Download | Failed:
         """The download, with the document as it stands once `wait_for` matches or the page's requests have ended."""
-        if download.content_type and "html" not in download.content_type.lower():
+        if not is_html(download):
             return download
         chromium = await self._chromium()
         from playwright.async_api import Error
 
         async with self._tabs:
-            tab = _Tab(download, self._fetch, self._jar)
             try:
                 context = await chromium.new_context(
                     user_agent=site.user_agent, service_workers="block", accept_downloads=False
                 )
                 try:
-                    async with asyncio.timeout(site.timeout):
-                        html = await tab.load(context, wait_for)
+                    rendered = await Tab(context, download, self._fetch, self._jar).render(wait_for, site.timeout)
                 finally:
-                    await tab.close()
                     await context.close()
             except TimeoutError:
                 if not wait_for:
@@ -105,125 +95,9 @@ class Browser:
                 raise Fault(f"nothing matched wait_for={wait_for!r} within {site.timeout:g} s") from None
             except Error as error:
                 raise Fault(f"the browser failed: {_first_line(error)}", passing="selector" not in str(error)) from None
-        body = html.encode(errors="replace")
-        if len(body) > site.max_bytes:
+        if isinstance(rendered, Download) and len(rendered.body) > site.max_bytes:
             raise Fault(f"the rendered page is larger than the site's max_bytes of {site.max_bytes:,}", passing=False)
-        return replace(tab.document, body=body, content_type="text/html", charset="utf-8")
-
-
-class _Tab:
-    def __init__(self, download: Download, fetch: Callable[[Request], Awaitable[Download]], jar: CookieJar) -> None:
-        self.document = download
-        self._fetch = fetch
-        self._jar = jar
-        self._page: Any = None
-        self._context: Any = None
-        self._handed_over = False
-        self._serving: set[asyncio.Task[None]] = set()
-        self._last_request = 0.0
-        self._shared_cookies: dict[tuple[str, str], str] = {}
-
-    async def load(self, context: Any, wait_for: str | None) -> str:
-        self._context = context
-        await context.route("**/*", self._on_request)
-        self._page = page = await context.new_page()
-        page.set_default_timeout(0)
-        await page.goto(split_userinfo(self.document.job.target)[0], wait_until="commit")
-        if wait_for:
-            await page.wait_for_selector(wait_for, state="attached")
-        else:
-            await self._until_quiet()
-        html: str = await page.content()
-        await self._read_cookies()
-        return html
-
-    async def close(self) -> None:
-        for task in self._serving:
-            task.cancel()
-        await asyncio.gather(*self._serving, return_exceptions=True)
-
-    async def _until_quiet(self) -> None:
-        loop = asyncio.get_running_loop()
-        while True:
-            await self._page.wait_for_load_state()
-            if not self._serving and loop.time() - self._last_request >= _QUIET_FOR:
-                return
-            await asyncio.sleep(_QUIET_FOR / 5)
-
-    def _on_request(self, route: Any) -> None:
-        task = asyncio.create_task(self._serve(route))
-        self._serving.add(task)
-        task.add_done_callback(self._serving.discard)
-
-    async def _serve(self, route: Any) -> None:
-        from playwright.async_api import Error
-
-        # The tab may be gone by the time that there is an answer.
-        with suppress(Error):
-            try:
-                await self._answer(route, route.request)
-            except (FetchError, ValueError):
-                await route.abort("aborted")
-        self._last_request = asyncio.get_running_loop().time()
-
-    async def _answer(self, route: Any, asked: Any) -> None:
-        if asked.resource_type in _UNSEEN_KINDS:
-            await route.abort("aborted")
-            return
-        download = self.document
-        if self._handed_over:
-            await self._read_cookies()
-            headers = {name: value for name, value in asked.headers.items() if name not in _SET_BY_THE_CRAWL}
-            request = Request(asked.url, method=asked.method, headers=headers, body=asked.post_data_buffer)
-            request.depth = download.job.depth + 1
-            download = await self._fetch(request)
-            if asked.is_navigation_request() and asked.frame == self._page.main_frame:
-                # A script has sent the tab elsewhere, which for the crawl is one more redirect.
-                job = self.document.job
-                hops = [*(job.hops or ()), download.job.target]
-                self.document = replace(download, job=replace(job, hops=hops), session=self.document.session)
-        self._handed_over = True
-        await self._share_cookies(download.job.target)
-        headers = {
-            name: value
-            for name, value in download.headers.items()
-            if name.lower() not in _SPENT_HEADERS and name.lower() != "set-cookie" and value.isascii()
-        }
-        if download is self.document:
-            headers = {name: value for name, value in headers.items() if name.lower() != "content-type"}
-            headers["Content-Type"] = "text/html; charset=utf-8"
-            await route.fulfill(status=200, headers=headers, body=download.page().text)
-        else:
-            await route.fulfill(status=download.status, headers=headers, body=download.body)
-
-    async def _share_cookies(self, url: str) -> None:
-        """Let scripts read the cookies that they could read in a browser."""
-        from playwright.async_api import Error
-
-        hostname = hostname_of(host_of(url))
-        for cookie in self._jar.matching(url):
-            name, value = cookie.name.decode(errors="replace"), cookie.value.decode(errors="replace")
-            if not cookie.http_only and self._shared_cookies.get((hostname, name)) != value:
-                self._shared_cookies[hostname, name] = value
-                shared = {
-                    "name": name,
-                    "value": value,
-                    "domain": hostname,
-                    "path": cookie.path,
-                    "secure": cookie.secure,
-                }
-                with suppress(Error):
-                    await self._context.add_cookies([shared])
-
-    async def _read_cookies(self) -> None:
-        """Keep the cookies that scripts have set."""
-        for cookie in await self._context.cookies():
-            domain = cookie["domain"]
-            if self._shared_cookies.get((domain, cookie["name"])) != cookie["value"]:
-                self._shared_cookies[domain, cookie["name"]] = cookie["value"]
-                line = f"{cookie['name']}={cookie['value']}; Path={cookie['path']}"
-                line += f"; Domain={domain}" * domain.startswith(".") + "; Secure" * cookie["secure"]
-                self._jar.update(f"https://{domain.lstrip('.')}/", [line])
+        return rendered
 
 
 def _first_line(error: Exception) -> str:

@@ -13,6 +13,8 @@ from ..hop import Hop
 from ..response import Response, SavedFile
 
 MEMORY_BYTES = 64 * 2**20
+# These may pass, so they are replayed only when the server cannot be reached.
+DENIALS = (401, 403)
 
 _VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 _NOT_IN_KEY = frozenset({"Cookie", "Referer", "User-Agent"})
@@ -86,7 +88,7 @@ class DiskCache:
 
     async def put(self, key: str, response: Response) -> None:
         # An answer that says "not now" would be replayed for ever.
-        if response.status < 500 and response.status not in (304, 401, 403, 407, 408, 429):
+        if response.status < 500 and response.status not in (304, 407, 408, 429):
             await self._disk.run(self._write, self._folder / key[:2] / key, response)
 
     @staticmethod

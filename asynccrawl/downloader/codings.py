@@ -14,7 +14,18 @@ ACCEPT_ENCODING = "gzip, deflate, br, zstd"
 
 _PIECE = 2**20
 _MAX_CODINGS = 4
+_GZIP = zlib.MAX_WBITS | 16
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
+
+def gunzip_small(raw: bytes) -> bytes | None:
+    """In one call, what `Decoder` would make of a small and flawless gzip body. None for any other."""
+    stream = zlib.decompressobj(_GZIP)
+    try:
+        body = stream.decompress(raw, _PIECE)
+    except zlib.error:
+        return None
+    return body if stream.eof and not stream.unused_data else None
 
 
 class _Frames:
@@ -56,7 +67,7 @@ class _Frames:
                 from backports import zstd
             return zstd.ZstdDecompressor()
         if self._coding == "gzip":
-            return zlib.decompressobj(zlib.MAX_WBITS | 16)
+            return zlib.decompressobj(_GZIP)
         wrapped = head[0] & 0x0F == 8 and int.from_bytes(head[:2]) % 31 == 0
         return zlib.decompressobj(zlib.MAX_WBITS if wrapped else -zlib.MAX_WBITS)
 
@@ -111,4 +122,7 @@ class Decoder:
 
 def _through(layer: _Frames | _Brotli, pieces: Iterable[bytes]) -> Iterator[bytes]:
     for piece in pieces:
-        yield from layer.feed(piece)
+        # A layer that makes nothing of a piece must still give the reader a chance to stop.
+        outputs = layer.feed(piece)
+        yield next(outputs, b"")
+        yield from outputs

@@ -2,32 +2,26 @@
 
 import asyncio
 import socket
-import ssl
 import sys
 from contextvars import ContextVar
-from functools import partial
 from time import monotonic
 from typing import Any
 
 from aiohttp import ClientRequest, ClientTimeout, TCPConnector
-from aiohttp.client_proto import ResponseHandler
-from aiohttp.connector import Connection
 from yarl import URL
 
 from ..extras import require
-from ..hop import Hop, Refused
+from ..hop import Fault, Hop, Refused
 from ..scope import is_private_address
+from .line import CLOSED_EARLY, Line, Route
 
 IDLE_FOR = 15.0
 
 _RESERVED_DESCRIPTORS = 64
 _MAX_IDLE = 4096
 
-# An origin, a proxy and TLS settings.
-Route = tuple[str, str | None, ssl.SSLContext | bool]
-
-# While a connection that must be public is being made: the private addresses that it was kept from.
-_refused: ContextVar[list[str] | None] = ContextVar("refused", default=None)
+# While a connection that must be public is being made: for each address tried, whether it was private.
+_tried: ContextVar[list[bool] | None] = ContextVar("tried", default=None)
 
 
 def idle_budget(concurrency: int) -> int:
@@ -50,42 +44,11 @@ def idle_budget(concurrency: int) -> int:
 def _guarded_socket(address_info: tuple[Any, ...]) -> socket.socket:
     """Checks the address that is really dialled, so that no answer from DNS can get round the rule."""
     family, kind, protocol, _, address = address_info
-    refused = _refused.get()
-    if refused is not None and is_private_address(address[0]):
-        refused.append(address[0])
-        raise PermissionError(f"{address[0]} is a private address")
+    if (tried := _tried.get()) is not None:
+        tried.append(is_private_address(address[0]))
+        if tried[-1]:
+            raise PermissionError(f"{address[0]} is a private address")
     return socket.socket(family, kind, protocol)
-
-
-class _Handler(ResponseHandler):
-    """Remembers a reset: aiohttp takes one for the end of a body that has no stated length."""
-
-    was_reset = False
-
-    def connection_lost(self, exc: BaseException | None) -> None:
-        self.was_reset = exc is not None
-        super().connection_lost(exc)
-
-
-class Line:
-    """An open connection."""
-
-    __slots__ = ("_connection", "expects_body", "handler", "route")
-
-    def __init__(self, route: Route, connection: Connection) -> None:
-        assert connection.protocol is not None
-        self.route = route
-        self.handler = connection.protocol
-        self.expects_body: bool | None = None  # what its parser is set up for
-        self._connection = connection
-
-    def is_usable(self) -> bool:
-        return self.handler.is_connected() and not self.handler.should_close
-
-    def close(self) -> None:
-        # A TLS goodbye that the peer never answers would hold the socket for another 30 seconds.
-        self.handler.abort()
-        self._connection.close()
 
 
 class Lines:
@@ -121,14 +84,18 @@ class Lines:
             proxy=URL(proxy, encoded=True) if proxy and not socks else None,
             ssl=tls,
         )
-        refused: list[str] = []
-        _refused.set(None if hop.may_be_private or proxy else refused)
+        tried: list[bool] = []
+        _tried.set(None if hop.may_be_private or proxy else tried)
         try:
-            return Line(route, await connector.connect(request, [], ClientTimeout()))
+            connection = await connector.connect(request, [], ClientTimeout())
         except OSError:
-            if refused:
+            if tried and all(tried):
                 raise Refused("private") from None
             raise
+        if connection.protocol is None or not connection.protocol.is_connected():
+            connection.close()
+            raise Fault(CLOSED_EARLY, unsent=True)
+        return Line(route, connection)
 
     def release(self, line: Line) -> None:
         if not line.is_usable():
@@ -168,9 +135,7 @@ class Lines:
 
 def _new_connector(socks: str | None) -> TCPConnector:
     if socks is None:
-        connector = TCPConnector(limit=0, ttl_dns_cache=300, socket_factory=_guarded_socket)
-        connector._factory = partial(_Handler, loop=asyncio.get_running_loop())  # type: ignore[assignment]
-        return connector
+        return TCPConnector(limit=0, ttl_dns_cache=300, socket_factory=_guarded_socket)
     library = require("aiohttp_socks", "socks")
     url = URL(socks, encoded=True)
     through_socks: TCPConnector = library.ProxyConnector(

@@ -6,7 +6,6 @@ from time import time
 
 import msgspec
 
-from ..scope import is_loopback_name
 from ..urls import absolute, host_of, hostname_of, is_ip, is_public_suffix, is_within
 
 COOKIE_FACT = "cookies "
@@ -14,6 +13,7 @@ MAX_COOKIE_BYTES = 4096
 MAX_FOR_DOMAIN = 180
 
 _MAX_AGE = re.compile(r"-?[0-9]+")
+_NOT_IN_DOMAIN = re.compile(r"[/\\?#@]|:[0-9]*$")
 _LONGEST_LIFE = 400 * 86400
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f]")
 
@@ -55,7 +55,7 @@ class CookieJar:
             if (domain == hostname or not cookie.host_only)
             and (cookie.expires is None or cookie.expires > now)
             and _path_matches(path, cookie.path)
-            and (not cookie.secure or _is_secure(url, hostname))
+            and (not cookie.secure or url.startswith("https:"))
         ]
         return sorted(found, key=lambda cookie: -len(cookie.path))
 
@@ -74,7 +74,7 @@ class CookieJar:
     def update(self, url: str, lines: Iterable[str]) -> None:
         for line in lines:
             if parsed := _parse(url, line):
-                self._keep(*parsed, secure_origin=_is_secure(url, hostname_of(host_of(url))))
+                self._keep(*parsed, secure_origin=url.startswith("https:"))
 
     def _keep(self, domain: str, cookie: Cookie, secure_origin: bool) -> None:
         now = time()
@@ -109,7 +109,7 @@ def _parse(url: str, line: str) -> tuple[str, Cookie] | None:
     domain, host_only = hostname, True
     if claimed := attributes.get("domain", "").removeprefix("."):
         parsed = absolute(f"http://{claimed}/")
-        if parsed is None:
+        if parsed is None or _NOT_IN_DOMAIN.search(claimed):
             return None
         domain = host_of(parsed)
         if domain != hostname and (is_ip(hostname) or not is_within(hostname, domain) or is_public_suffix(domain)):
@@ -119,7 +119,7 @@ def _parse(url: str, line: str) -> tuple[str, Cookie] | None:
     if not path.startswith("/"):
         path = _path_of(url).rpartition("/")[0] or "/"
     secure = "secure" in attributes
-    if secure and not _is_secure(url, hostname):
+    if secure and not url.startswith("https:"):
         return None
     if name.lower().startswith(("__secure-", "__host-")) and not secure:
         return None
@@ -145,10 +145,6 @@ def _domains(hostname: str) -> Iterator[str]:
     while hostname:
         yield hostname
         hostname = "" if is_ip(hostname) else hostname.partition(".")[2]
-
-
-def _is_secure(url: str, hostname: str) -> bool:
-    return url.startswith("https:") or is_loopback_name(hostname)
 
 
 def _path_of(url: str) -> str:

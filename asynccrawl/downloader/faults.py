@@ -9,9 +9,8 @@ from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
 
 from ..calls import describe
 from ..hop import Fault, Hop
-
-MAX_HEADER_BYTES = 128 * 2**10
-MAX_HEADERS = 1000
+from .heads import too_long
+from .line import CLOSED_EARLY
 
 
 def as_fault(error: Exception, hop: Hop) -> Exception:
@@ -36,15 +35,14 @@ def as_fault(error: Exception, hop: Hop) -> Exception:
         of_proxy = getattr(error, "error_code", None) is None
         return Fault(f"the SOCKS proxy failed: {describe(error)}", unsent=True, of_proxy=of_proxy)
     if isinstance(error, aiohttp.ClientResponseError | HttpProcessingError):
-        if _caused_by(error, LineTooLong) or "Too many headers" in error.message:
-            limits = f"{MAX_HEADERS} headers of {MAX_HEADER_BYTES // 1024} kB each"
-            return Fault(f"the response's headers are beyond the limit of {limits}", passing=False)
+        if _caused_by(error, LineTooLong):
+            return too_long()
         # The message goes on to quote the response, which may hold a cookie.
         return Fault(f"the response is not valid HTTP: {error.message.strip().partition(':')[0][:80]}")
     if isinstance(error, aiohttp.ClientPayloadError):
         return Fault("the body was cut short")
     if isinstance(error, aiohttp.ServerDisconnectedError):
-        return Fault("the server closed the connection without a full answer")
+        return Fault(CLOSED_EARLY)
     if isinstance(error, UnicodeError | aiohttp.InvalidURL):
         return Fault("the host name is not valid", passing=False, unsent=True)
     if isinstance(error, aiohttp.ClientError | OSError | EOFError):

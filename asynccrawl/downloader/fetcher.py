@@ -1,29 +1,26 @@
-"""The rules of a visit: robots.txt, logins, politeness, redirects and retries."""
+"""The order of a visit: the scope, robots.txt and a login, then the exchange, then the browser."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from time import monotonic, time
 from typing import TYPE_CHECKING, Any
-
-from msgspec.structs import replace
 
 from ..calls import describe, traceback_of
 from ..checks import checked_url
-from ..hop import Downloader, Fault, Hop, Refused
+from ..hop import Downloader, Fault, Refused
 from ..job import Again, Download, Dropped, Failed, Job, Lease, Pace
 from ..page import Page, as_request
 from ..report import FetchError, Stats
 from ..request import Request
-from ..response import Response
-from ..scope import EXPLANATIONS, Scope, is_same_origin_or_upgrade
+from ..scope import EXPLANATIONS, Scope
 from ..site import Site
 from ..urls import absolute, host_of, origin_of
-from . import redirects
 from .cache import MemoryCache
 from .cookies import CookieJar
-from .health import Health, backoff, retry_after
+from .exchange import Exchange
+from .health import Health
 from .login import Session
 from .origins import Origin, Origins
 from .robots import RobotsFiles
@@ -34,9 +31,8 @@ from .wire import Wire
 if TYPE_CHECKING:
     from .browser import Browser
 
-Verdict = Download | Again | Failed | Dropped
-
-PASSING_STATUSES = frozenset({408, 429, 500, 502, 503, 504, 507, 520, 521, 522, 523, 524})
+Final = Download | Failed | Dropped
+Verdict = Final | Again
 
 
 @dataclass
@@ -63,10 +59,11 @@ class Fetcher:
         self.health = Health()
         self._scope = scope
         self._knowledge = knowledge
-        self._stats = stats
         self._turn = turn
         self._pace = pace
         self._wire = Wire(downloader, scope, knowledge.jar, knowledge.revisited, cache)
+        self._exchange = Exchange(self._wire, self.health, stats)
+        self.retry = self._exchange.retry
         self._origins = Origins(scope)
         self._robots = RobotsDesk(knowledge.robots, self._wire, self._origins, scope, self.health, self.retry)
         self._browser: Browser | None = None
@@ -83,11 +80,14 @@ class Fetcher:
         finally:
             await self._wire.close()
 
-    def site_of(self, job: Job) -> Site:
-        return self._origins.get(origin_of(job.url)).site
+    def origin(self, url: str) -> Origin:
+        return self._origins.get(origin_of(url))
 
-    async def visit(self, lease: Lease, *, asset: bool = False) -> Verdict:
-        """Take the job one hop further, and free its slot. An `asset` is something that a browser asks for."""
+    def site_of(self, job: Job) -> Site:
+        return self.origin(job.url).site
+
+    async def visit(self, lease: Lease, asset: bool = False, render: bool = True) -> Verdict:
+        """Take the job one hop further, and free its slot. An `asset` is part of a page in a browser."""
         job = lease.job
         url = job.target
         slot = Slot(lease, self._pace, self.health)
@@ -100,7 +100,7 @@ class Fetcher:
             return Failed(describe(error), None, traceback_of(error))
         finally:
             slot.free()
-        if type(verdict) is Download and not asset and (job.fields or origin.site.browser or origin.site.wait_for):
+        if type(verdict) is Download and render and (job.fields or origin.site.browser or origin.site.wait_for):
             return await self._render_if_asked(verdict, origin.site)
         return verdict
 
@@ -110,96 +110,42 @@ class Fetcher:
             return Dropped(reason)
         if site.robots and not origin.is_known_to_allow(url) and (verdict := await self._robots.ask(job, origin, slot)):
             return verdict
-        session = None
         if site.login is not None and origin.trusted:
-            session = self._knowledge.sessions.setdefault(host, Session())
+            return await self._logged_in(job, origin, slot, asset)
+        return await self._exchange.run(job, origin, slot, None, asset)
+
+    async def _logged_in(self, job: Job, origin: Origin, slot: Slot, asset: bool) -> Verdict:
+        session = self._knowledge.sessions.setdefault(origin.host, Session())
+        if not session.is_open:
+            await session.open(origin.site, origin.name, self._fetch_for_login(origin, slot, session))
             if not session.is_open:
-                await session.open(site, origin.name, self._fetch_for_login(origin, slot, session))
-                if not session.is_open:
-                    self.health.give_up(host, site, session.error or "")
-                    return Failed(session.error or "")
-                if origin.delay:
-                    return Again(job)
-        return await self._exchange(job, origin, slot, session, asset=asset)
-
-    async def _exchange(
-        self,
-        job: Job,
-        origin: Origin,
-        slot: Slot,
-        session: Session | None,
-        asset: bool = False,
-        for_login: bool = False,
-    ) -> Verdict:
-        site, host, stats = origin.site, origin.host, self._stats
-        number, headers = None, None
-        if session is not None:
-            number = session.number
-            if session.is_open and is_same_origin_or_upgrade(origin.name, session.origin):
-                headers = session.headers
-        hop = self._wire.hop_for(job, origin, headers)
-        slot.before(hop, opens_host=not for_login)
-        began = monotonic()
-        try:
-            response = await self._wire.send(hop, job, origin, refresh=for_login and bool(number))
-        except Fault as fault:
-            if fault.passing and not hop.answered:
-                self.health.silent(host, site, began, fault.cause)
-            may_repeat = fault.passing and (fault.unsent or _is_idempotent(job))
-            return self.retry(job, site, fault.cause) if may_repeat else Failed(fault.cause)
-        finally:
-            slot.after(hop)
-        status = response.status
-        stats.statuses[status] += 1
-        stats.bytes += len(response.body)
-        if status == 429 or status == 503:
-            wait = retry_after(response.headers)
-            if wait is None:
-                wait = backoff(site, job.attempts + 1) if status == 429 else 0.0
-            self.health.throttled(host, site, began, wait, f"HTTP {status}")
-        elif self.health.troubled:
-            self.health.answered(host, site)
-        if status == 206 and _is_unasked_part(hop, response):
-            return self.retry(job, site, "HTTP 206 with only a part of the body", status)
-        moved = status in redirects.STATUSES and "Location" in response.headers
-        if not moved if asset else status in site.accept_status:
-            content_type = response.headers.get("Content-Type", "")
-            if not content_type.isascii():
-                content_type = content_type.encode("ascii", "ignore").decode()
-            return Download(
-                job, status, response.headers, response.body, content_type, site.charset, time(), response.file, number
-            )
-        if moved:
-            stats.redirects += 1
-            return redirects.follow(job, hop.method, response)
-        if status in PASSING_STATUSES and _is_idempotent(job):
-            return self.retry(job, site, f"HTTP {status}", status)
-        return Failed(f"HTTP {status}", status)
-
-    def retry(self, job: Job, site: Site, cause: str, status: int | None = None) -> Again | Failed:
-        attempts = job.attempts + 1
-        if attempts > site.retries:
-            return Failed(cause if attempts == 1 else f"{cause} ({attempts} attempts)", status)
-        self._stats.retries += 1
-        # Never no wait at all: that would put the job at the front of the backlog.
-        return Again(replace(job, attempts=attempts), backoff(site, attempts) or 1e-6)
+                self.health.give_up(origin.host, origin.site, session.error or "")
+                return Failed(session.error or "")
+            if slot.must_wait():
+                return Again(job)
+        number = session.number
+        verdict = await self._exchange.run(job, origin, slot, session, asset)
+        if isinstance(verdict, Again) and verdict.job.hops and not job.hops:
+            session.redirected(job.url, number)
+        return verdict
 
     def session_lost(self, download: Download) -> None:
         """The page that says so may be on another host, such as that of a single sign-on."""
         for url in (download.job.url, download.job.target):
             if session := self._knowledge.sessions.get(host_of(url)):
-                session.lost(session.number if download.session is None else download.session)
+                session.lost(download)
 
-    async def fetch(self, request: Request, *, asset: bool = False) -> Download:
+    async def fetch(self, request: Request) -> Download:
         """One page, now, outside the backlog. Raises `FetchError`."""
+        return _or_error(request, await self._fetch_in_turn(request))
 
+    async def _fetch_in_turn(self, request: Request, asset: bool = False, render: bool = True) -> Final:
         async def in_turn(job: Job) -> Verdict:
-            host = host_of(job.target)
             lease = await self._turn(job)
-            if cause := self.health.down_now(host):
+            if cause := self.health.down_now(lease.host):
                 Slot(lease, self._pace, self.health).free()
                 return Failed(cause)
-            return await self.visit(lease, asset=asset)
+            return await self.visit(lease, asset, render)
 
         return await self._to_the_end(request, in_turn, asset)
 
@@ -211,18 +157,16 @@ class Fetcher:
             await slot.rest()
             if there.site.robots and (verdict := await self._robots.ask(job, there, slot)):
                 return verdict
-            return await self._exchange(job, there, slot, session, for_login=True)
+            return await self._exchange.run(job, there, slot, session, for_login=True)
 
         async def fetch(target: str | Request, **fields: Any) -> Page:
             request = as_request(target, fields)
             request.url = absolute(request.url, origin.name) or request.url
-            return (await self._to_the_end(request, in_slot, any_domain=True)).page()
+            return _or_error(request, await self._to_the_end(request, in_slot, any_domain=True)).page()
 
         return fetch
 
-    async def _to_the_end(
-        self, request: Request, step: Callable[[Job], Awaitable[Verdict]], any_domain: bool
-    ) -> Download:
+    async def _to_the_end(self, request: Request, step: Callable[[Job], Awaitable[Verdict]], any_domain: bool) -> Final:
         request.url = checked_url(request.url)
         verdict: Verdict = Again(Job.of(request, seed=request.depth == 0), request.delay)
         while isinstance(verdict, Again):
@@ -231,10 +175,6 @@ class Fetcher:
                 await asyncio.sleep(verdict.wait)
             reason = self._scope.refusal(job.target, host_of(job.target), any_domain=any_domain)
             verdict = Dropped(reason) if reason else await step(job)
-        if isinstance(verdict, Dropped):
-            raise FetchError(request.url, EXPLANATIONS[verdict.reason])
-        if isinstance(verdict, Failed):
-            raise FetchError(request.url, verdict.cause, verdict.status)
         return verdict
 
     async def _render_if_asked(self, download: Download, site: Site) -> Verdict:
@@ -246,18 +186,17 @@ class Fetcher:
         if self._browser is None:
             from .browser import Browser
 
-            self._browser = Browser(lambda request: self.fetch(request, asset=True), self._knowledge.jar)
+            self._browser = Browser(partial(self._fetch_in_turn, render=False), self._knowledge.jar)
         try:
             return await self._browser.render(download, site, wait_for)
         except Fault as fault:
-            may_repeat = fault.passing and _is_idempotent(job)
+            may_repeat = fault.passing and (job.as_get or job.request().idempotent)
             return self.retry(job, site, fault.cause) if may_repeat else Failed(fault.cause)
 
 
-def _is_idempotent(job: Job) -> bool:
-    return job.as_get or job.request().idempotent
-
-
-def _is_unasked_part(hop: Hop, response: Response) -> bool:
-    size = response.file.size if response.file else len(response.body)
-    return "Range" not in hop.headers and response.headers.get("Content-Range") != f"bytes 0-{size - 1}/{size}"
+def _or_error(request: Request, verdict: Final) -> Download:
+    if isinstance(verdict, Dropped):
+        raise FetchError(request.url, EXPLANATIONS[verdict.reason])
+    if isinstance(verdict, Failed):
+        raise FetchError(request.url, verdict.cause, verdict.status)
+    return verdict

@@ -20,17 +20,12 @@ from ..site import Site
 from ..urls import split_userinfo
 from . import bodies, tls
 from .connections import Lines, idle_budget
-from .faults import MAX_HEADER_BYTES, MAX_HEADERS, as_fault
+from .faults import as_fault
+from .heads import Unanswered
+from .line import PARSING
 from .origins import basic_auth
 
-_PARSING: dict[str, Any] = {
-    "auto_decompress": False,
-    "read_until_eof": True,
-    "read_bufsize": 2**18,
-    "max_line_size": MAX_HEADER_BYTES,
-    "max_field_size": MAX_HEADER_BYTES,
-    "max_headers": MAX_HEADERS,
-}
+_AIOHTTP = vars(aiohttp.client)
 _FRAMING = frozenset({"Content-Length", "Transfer-Encoding"})
 _BODILESS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE", "DELETE"})
 
@@ -61,25 +56,29 @@ class HttpDownloader:
         site, line = hop.site, None
         security = True if site.verify is True and site.cert is None else await self._security(site)
         try:
-            if self._lent is not None or _sessions_are_mocked():
+            # A library such as aioresponses replaces the session's sending, and must then see every request.
+            if self._lent is not None or getattr(aiohttp.ClientSession._request, "__globals__", None) is not _AIOHTTP:
                 return await self._through_session(hop, security)
             scheme, _, host, path = hop.url.split("/", 3)
             route = (f"{scheme}//{host}", hop.proxy, security)
-            # The last attempt may have met a connection that the server had closed, and so might another.
-            line = (not hop.retry and self._lines.reuse(route)) or await self._lines.dial(route, hop)
-            handler = line.handler
-            if line.expects_body is not (hop.method != "HEAD"):
-                line.expects_body = hop.method != "HEAD"
-                handler.set_response_params(skip_payload=not line.expects_body, **_PARSING)
-            if handler.transport is None:
-                raise aiohttp.ServerDisconnectedError
-            handler.transport.write(request_bytes(hop, host, path))
-            hop.mark_sent()
-            message, content = await handler.read()
-            while 100 <= message.code < 200 and message.code != 101:
-                message, content = await handler.read()
+            request, has_body = request_bytes(hop, host, path), hop.method != "HEAD"
+            answer = None
+            # A server may close an idle connection at any moment, so only what may be sent twice is risked on one.
+            line = self._lines.reuse(route)
+            if line and hop.idempotent and not hop.retry:
+                hop.mark_sent()
+                try:
+                    answer = await line.ask(request, has_body)
+                except Unanswered:
+                    answer = None
+            if line is None or answer is None:
+                if line:
+                    line.close()
+                line = await self._lines.dial(route, hop)
+                hop.mark_sent()
+                answer = await line.ask(request, has_body)
             hop.answered = True
-            response = await bodies.read(hop, message.code, message.headers, content, handler, self._disk)
+            response = await bodies.read(hop, *answer, self._disk)
         except BaseException as error:
             if line:
                 line.close()
@@ -104,12 +103,12 @@ class HttpDownloader:
         return await self._ask(self._lent, hop, security)
 
     async def _ask(self, session: aiohttp.ClientSession, hop: Hop, security: ssl.SSLContext | bool) -> Response:
-        options = _PARSING | {"allow_redirects": False, "raise_for_status": False, "timeout": aiohttp.ClientTimeout()}
+        options = PARSING | {"allow_redirects": False, "raise_for_status": False, "timeout": aiohttp.ClientTimeout()}
         options |= {"headers": hop.headers, "data": hop.body, "ssl": security, "proxy": hop.proxy}
         hop.mark_sent()
         async with session.request(hop.method, URL(hop.url, encoded=True), **options) as response:
             hop.answered = True
-            return await bodies.read(hop, response.status, response.headers, response.content, None, self._disk)
+            return await bodies.read(hop, response.status, response.headers, response.content, self._disk)
 
     async def _security(self, site: Site) -> ssl.SSLContext | bool:
         if not tls.needs_context(site):
@@ -118,11 +117,6 @@ class HttpDownloader:
         if key not in self._contexts:
             self._contexts.setdefault(key, await self._disk.run(tls.build_context, site))
         return self._contexts[key]
-
-
-def _sessions_are_mocked() -> bool:
-    """Whether a library such as aioresponses has replaced the session's sending. It must then see every request."""
-    return getattr(aiohttp.ClientSession._request, "__globals__", None) is not vars(aiohttp.client)
 
 
 def request_bytes(hop: Hop, host: str, path: str) -> bytes:

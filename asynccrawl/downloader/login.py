@@ -6,8 +6,11 @@ from time import monotonic
 
 from ..calls import call, describe
 from ..checks import checked_headers
+from ..job import Download
 from ..site import Fetch, Site
 from .health import SHELVED_FOR
+
+_MAX_REDIRECTED = 10_000
 
 
 class Session:
@@ -20,13 +23,22 @@ class Session:
         self.origin = ""  # where the headers belong
         self.error: str | None = None
         self._failed_at = 0.0
+        self._redirected: dict[str, int] = {}
         self._lock = asyncio.Lock()
 
     def begin_run(self) -> None:
         self._lock, self.error = asyncio.Lock(), None
 
-    def lost(self, number: int) -> None:
-        if number == self.number:
+    def redirected(self, url: str, number: int) -> None:
+        """Note the login under which `url` was asked for: by the end of its redirects there may be a newer one."""
+        self._redirected.pop(url, None)
+        self._redirected[url] = number
+        if len(self._redirected) > _MAX_REDIRECTED:
+            del self._redirected[next(iter(self._redirected))]
+
+    def lost(self, download: Download) -> None:
+        number = self._redirected.get(download.job.url, download.session) if download.job.hops else download.session
+        if number in (self.number, None):
             self.is_open = False
 
     async def open(self, site: Site, origin: str, fetch: Fetch) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import urllib.request
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from time import monotonic
 
@@ -15,6 +15,7 @@ log = logging.getLogger("asynccrawl")
 
 FIRST_REST = 15.0
 LONGEST_REST = 600.0
+DOUBTS_BEFORE_REST = 3
 
 
 class ProxyPool:
@@ -25,6 +26,7 @@ class ProxyPool:
             require("aiohttp_socks", "socks")
         self._order = deque(urls)
         self._rests: dict[str, tuple[float, float]] = {}  # until when, and for how long
+        self._doubts = Counter[str]()
 
     def pick(self) -> str:
         """The next that is not resting, or else the one whose rest ends first: nothing ever goes direct."""
@@ -45,7 +47,14 @@ class ProxyPool:
             log.warning("The proxy %s is rested for %.0f s: %s", redact(url), rest, cause)
         return any(self._rests.get(other, (0.0,))[0] <= now for other in self._order)
 
+    def doubt(self, url: str, cause: str) -> None:
+        """Note a failure that may be the host's as well as the proxy's. Several in a row count against the proxy."""
+        self._doubts[url] += 1
+        if self._doubts[url] >= DOUBTS_BEFORE_REST and len(self._order) > 1:
+            self.failed(url, cause)
+
     def worked(self, url: str) -> None:
+        self._doubts.pop(url, None)
         self._rests.pop(url, None)
 
 

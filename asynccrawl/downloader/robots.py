@@ -1,5 +1,6 @@
 """robots.txt, by RFC 9309."""
 
+import codecs
 import re
 from functools import lru_cache
 from time import monotonic
@@ -12,6 +13,7 @@ _BYTES_FOR_ORIGIN = 256
 _COMPATIBLE = re.compile(r"compatible;\s*([A-Za-z_-]+)")
 _TOKEN = re.compile(r"[A-Za-z_-]*")
 _AGENT_LINE = re.compile(r"^[ \t]*user[ -]?agent[ \t]*:[ \t]*(\*(?![^\s#])|[A-Za-z_-]*).*", re.I | re.M)
+_HIGH_BYTE = re.compile("[\x80-\xff]|%([89A-Fa-f][0-9A-Fa-f])")
 
 
 def product_token(user_agent: str) -> str:
@@ -19,6 +21,11 @@ def product_token(user_agent: str) -> str:
     match = _COMPATIBLE.search(user_agent) or _TOKEN.match(user_agent)
     token = match[match.lastindex or 0].lower() if match else ""
     return "asynccrawl" if token in ("", "mozilla", "msie") else token
+
+
+def _plain(text: str) -> str:
+    """Spells each byte outside ASCII as `~XX`. Protego would read them as UTF-8, and take all others for the same."""
+    return _HIGH_BYTE.sub(lambda byte: f"~{int(byte[1], 16) if byte[1] else ord(byte[0]):02X}", text)
 
 
 class Rules:
@@ -31,7 +38,7 @@ class Rules:
         if body:
             from protego import Protego
 
-            text = body.decode("utf-8-sig", "replace").replace("\r", "\n")
+            text = _plain(body.lstrip(codecs.BOM_UTF8).decode("latin-1")).replace("\r", "\n")
             self._parsed = Protego.parse(_AGENT_LINE.sub(self._exact_agent, text))
             self.delay = self._parsed.crawl_delay(token) or 0.0
 
@@ -41,7 +48,7 @@ class Rules:
         return f"user-agent: {agent if agent in ('*', self._token) else '0'}"
 
     def allows(self, url: str) -> bool:
-        return self._parsed is None or self._parsed.can_fetch(url, self._token)
+        return self._parsed is None or self._parsed.can_fetch(_plain(url) if "%" in url else url, self._token)
 
 
 _rules = lru_cache(maxsize=1024)(Rules)
@@ -61,7 +68,7 @@ class RobotsFiles:
 
     def put(self, origin: str, body: bytes) -> None:
         if len(body) > PARSED_BYTES:
-            body = body[:PARSED_BYTES].rpartition(b"\n")[0]
+            body = body[:PARSED_BYTES].replace(b"\r", b"\n").rpartition(b"\n")[0]
         self._forget(origin)
         self._files[origin] = (body, monotonic() + REFRESH_AFTER)
         self._size += len(body) + _BYTES_FOR_ORIGIN

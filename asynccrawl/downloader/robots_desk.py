@@ -15,7 +15,7 @@ from ..urls import host_of, origin_of
 from . import redirects
 from .health import Health, backoff, retry_after
 from .origins import Origin, Origins
-from .robots import RobotsFiles
+from .robots import PARSED_BYTES, RobotsFiles
 from .slot import Slot
 from .wire import Wire
 
@@ -57,10 +57,12 @@ class RobotsDesk:
         """None if the job may go now. The file is fetched in the job's slot if need be."""
         if not self._load(origin):
             inquiry = self._inquiries.setdefault(origin.name, _Inquiry())
-            async with inquiry.lock:
-                verdict = None if self._load(origin) else await self._inquire(job, origin, slot, inquiry)
-            if not inquiry.refusals:
-                self._inquiries.pop(origin.name, None)
+            try:
+                async with inquiry.lock:
+                    verdict = None if self._load(origin) else await self._inquire(job, origin, slot, inquiry)
+            finally:
+                if not inquiry.refusals:
+                    self._inquiries.pop(origin.name, None)
             if verdict is not None:
                 return verdict
         assert origin.rules is not None
@@ -129,6 +131,7 @@ class RobotsDesk:
         response = None
         while True:
             hop = self._wire.hop_for(job, there)
+            hop.enough = PARSED_BYTES + 1
             slot.before(hop, opens_host=False)
             try:
                 response = await self._wire.send(hop, job, there)
@@ -138,7 +141,7 @@ class RobotsDesk:
                 return response
             finally:
                 slot.after(hop)
-            if response.status not in redirects.STATUSES or "Location" not in response.headers:
+            if not redirects.is_redirect(response):
                 return response
             moved = redirects.follow(job, "GET", response)
             if isinstance(moved, Failed):

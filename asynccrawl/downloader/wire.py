@@ -13,7 +13,7 @@ from ..response import Response
 from ..scope import Scope, is_same_origin_or_upgrade
 from ..site import public_headers
 from ..urls import host_of, origin_of, split_userinfo
-from .cache import DiskCache, MemoryCache, ask_if_changed, cache_key, refreshed
+from .cache import DENIALS, DiskCache, MemoryCache, ask_if_changed, cache_key, refreshed
 from .cookies import CookieJar
 from .deadlines import Deadlines
 from .http import HttpDownloader
@@ -58,7 +58,7 @@ class Wire:
             if job.as_get:
                 own = {name: value for name, value in own.items() if not name.startswith("Content-")}
             else:
-                hop.method, hop.body = job.field("method"), job.field("body")
+                hop.method, hop.body, hop.idempotent = job.field("method"), job.field("body"), job.request().idempotent
             headers.update(own)
             hop.save_to = job.field("save_to")
         if self._jar.by_domain or site.cookies:
@@ -76,7 +76,7 @@ class Wire:
         cache = self._disk_cache or (self._revisited if revisit else None)
         key = cache_key(hop, [job.url, *(job.hops or ())].count(job.target)) if cache else ""
         known = await cache.get(key) if cache else None
-        if known is not None and not (revisit or refresh or hop.retry):
+        if known is not None and not (revisit or refresh or hop.retry or known.status in DENIALS):
             response, hop.cached = known, True
         else:
             conditional = known is not None and revisit and not hop.retry and ask_if_changed(hop, known)
@@ -121,14 +121,17 @@ class Wire:
                 if response.status == 407:
                     raise Fault("the proxy answered HTTP 407", unsent=True, of_proxy=True)
             except Fault as fault:
-                # A proxy that takes a request and says nothing may be at fault too, but so may the host.
-                suspect = fault.of_proxy or (fault.passing and not hop.answered)
-                if not (suspect and pool.failed(hop.proxy, fault.cause) and fault.of_proxy):
-                    raise
-                hop.sent = hop.answered = False
+                if fault.of_proxy and pool.failed(hop.proxy, fault.cause):
+                    hop.sent = hop.answered = False
+                    continue
+                if fault.passing and not hop.answered:
+                    pool.doubt(hop.proxy, fault.cause)
+                raise
+            if response.status in (502, 504):
+                pool.doubt(hop.proxy, f"HTTP {response.status}")
             else:
                 pool.worked(hop.proxy)
-                return response
+            return response
 
     async def _download(self, hop: Hop) -> Response:
         task = self._deadlines.watch(hop)

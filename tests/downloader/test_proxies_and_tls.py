@@ -1,0 +1,104 @@
+import datetime
+import ssl
+
+import pytest
+
+from asynccrawl import Site
+from tests.downloader.servers import CLOSE, cause, http, texts
+from tests.support import crawl, free_port, links
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+@pytest.mark.parametrize("secure", [False, True])
+async def test_a_proxy_with_a_password_carries_everything(serve, proxy, authority, names, scheme, secure):
+    server = await serve({"*": "through"}, ssl=authority.server("far.test") if secure else None)
+    through = await proxy("me:p@ss/w")
+    site = Site(proxies=f"{scheme}://me:p%40ss%2Fw@{through.host}", verify=authority.path, retries=0, concurrency=1)
+    seeds = [server.url(path).replace("127.0.0.1", "far.test") for path in ("/a", "/b")]
+    assert await texts(seeds, site=site) == ["through"] * 2
+    assert set(through.asked) == {f"far.test:{server.port}"}
+    assert "far.test" not in names
+    assert not any("Proxy-Authorization" in hit.headers for hit in server.hits)
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+@pytest.mark.parametrize("target", ["http", "https"])
+async def test_nothing_goes_direct_when_the_proxy_fails(raw, proxy, scheme, target):
+    server = await raw({})
+    for address in ((await proxy("me:right")).host, f"127.0.0.1:{free_port()}"):
+        site = Site(proxies=f"{scheme}://me:wrong@{address}", backoff=0)
+        assert "proxy" in await cause(f"{target}://{server.host}/", site=site, sites={server.host: Site(backoff=0)})
+    assert server.connections == 0
+
+
+async def test_private_literals_are_refused_through_a_proxy(serve, proxy):
+    inside, through = await serve({}), await proxy()
+    server = await serve({"/": links(inside.url(), f"http://localhost:{inside.port}/")})
+    site = Site(proxies=through.host)
+    report, _ = await crawl(server.url(), lambda page: page.follow(page.links(scope="all")), site=site)
+    assert (report.dropped, inside.hits) == ({"private": 2}, [])
+
+
+@pytest.mark.parametrize(
+    ("environment", "site", "used"),
+    [
+        ({"http_proxy": "{}"}, Site(), True),
+        ({"ALL_PROXY": "socks5://{}"}, Site(), True),
+        ({"HTTPS_PROXY": "http://{}"}, Site(), False),
+        ({"HTTP_PROXY": "http://{}", "NO_PROXY": "a.test, 127.0.0.1"}, Site(), False),
+        ({"HTTP_PROXY": "http://{}"}, Site(proxies=False), False),
+    ],
+)
+async def test_the_standard_variables(serve, proxy, monkeypatch, environment, site, used):
+    server, through = await serve({"/": "page"}), await proxy()
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value.format(through.host))
+    assert (await texts(server.url(), site=site), bool(through.asked)) == (["page"], used)
+
+
+async def test_a_pool_takes_turns_and_a_dead_proxy_costs_no_attempt(serve, proxy, caplog):
+    server, first, second = await serve({"*": "page"}), await proxy(), await proxy()
+    site = Site(proxies=[f"127.0.0.1:{free_port()}", first.host, second.host], retries=0)
+    assert await texts([server.url(f"/{number}") for number in range(19)], site=site) == ["page"] * 19
+    assert (len(first.asked), len(second.asked), caplog.text.count("is rested")) == (10, 10, 1)
+
+
+@pytest.mark.parametrize("answer", [[CLOSE], http(status=b"502 Bad Gateway")])
+async def test_a_proxy_that_fails_every_request_is_rested(serve, raw, proxy, answer):
+    server, broken, good = await serve({"*": "page"}), await raw({"*": answer}), await proxy()
+    site = Site(proxies=[broken.host, good.host], backoff=0, concurrency=1)
+    assert await texts([server.url(f"/{number}") for number in range(20)], site=site) == ["page"] * 20
+    assert len(broken.heads) == 3
+
+
+async def test_certificates_are_verified(serve, authority):
+    unknown = await serve({"*": "page"}, ssl=authority.server())
+    misnamed = await serve({}, ssl=authority.server("other.test"))
+    expired = await serve({}, ssl=authority.server(not_after=datetime.datetime(2001, 1, 1)))
+    assert "not trusted (unable to get local issuer certificate); see Site(verify=" in await cause(unknown.url())
+    assert "mismatch" in await cause(misnamed.url(), site=Site(verify=authority.path))
+    assert "expired" in await cause(expired.url(), site=Site(verify=authority.path))
+    assert unknown.hits == misnamed.hits == expired.hits == []
+    for verify in (False, authority.path, ssl.create_default_context(cafile=authority.path)):
+        assert await texts(unknown.url(), site=Site(verify=verify)) == ["page"]
+
+
+async def test_a_trailing_dot_is_no_part_of_the_certificates_name(serve, authority):
+    server = await serve({"*": "page"}, ssl=authority.server("dot.test"))
+    assert await texts(f"https://dot.test.:{server.port}/", site=Site(verify=authority.path)) == ["page"]
+
+
+async def test_a_client_certificate(serve, authority, tmp_path):
+    context = authority.server()
+    context.verify_mode = ssl.CERT_REQUIRED
+    authority.ca.configure_trust(context)
+    server = await serve({"*": "page"}, ssl=context)
+    authority.ca.issue_cert("client.test").private_key_and_cert_chain_pem.write_to_path(tmp_path / "client.pem")
+    assert await texts(server.url(), site=Site(verify=authority.path, cert=tmp_path / "client.pem")) == ["page"]
+    await cause(server.url(), site=Site(verify=authority.path, retries=0))
+
+
+async def test_a_file_that_is_no_certificate_is_named(serve, authority, tmp_path):
+    server = await serve({}, ssl=authority.server())
+    (tmp_path / "notes.txt").write_text("notes")
+    assert "holds no PEM certificate" in await cause(server.url(), site=Site(verify=tmp_path / "notes.txt"))
