@@ -7,7 +7,8 @@ from ..calls import call, traceback_of
 
 log = logging.getLogger("asynccrawl")
 
-EVENTS = ("on_start", "on_success", "on_failure", "on_end")
+# `around_run(spider)` returns an async context manager, which is left however the run ends.
+EVENTS = ("on_start", "on_success", "on_failure", "on_end", "around_run")
 
 # The engine whose task this is. Code that the crawl is waiting for must not wait for the crawl.
 inside: ContextVar[object] = ContextVar("inside", default=None)

@@ -32,6 +32,7 @@ class Settler:
         self, plan: Plan, network: Network, stats: Stats, events: Events, consumer: Consumer | None, has_outputs: bool
     ) -> None:
         self.live = bool(plan.functions or consumer)
+        self.on_items: Callable[[str, list[Any]], None] | None = None  # set while somebody is watching live items
         self._plan = plan
         self._network = network
         self._settle = network.dispatcher.settle
@@ -43,6 +44,11 @@ class Settler:
         self._handed: set[bytes] = set()  # the keys of items that the consumer has had, and the store perhaps not
         self._told_of_keyless = False
         self._piped = asyncio.Queue[Finished](1)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether processed pages are waiting for the function pipelines or the consumer."""
+        return self._piped.full()
 
     async def downloaded(self, lease: Lease, verdict: Download | Again | Failed | Dropped) -> None:
         """For anything but a page that came straight from the URL that was asked for."""
@@ -120,6 +126,8 @@ class Settler:
                 if self.live:
                     items = await self._through_functions(items) if self._plan.functions else items
                     lines = list(map(encode, items)) if self._has_outputs or self._item_keys else []
+                    if self.on_items:
+                        self.on_items(job.target, items)
                 keys = self._keys_of(lines, self._item_keys, job.url) if self._item_keys else None
             except Exception as error:
                 await self._end(lease, Failed(describe(error), download.status, traceback_of(error)))

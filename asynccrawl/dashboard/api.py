@@ -1,0 +1,154 @@
+"""The JSON API. docs/dashboard.md lists its routes."""
+
+import logging
+from typing import Any, TypeVar
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from .. import Spider, StateError
+from ..calls import describe, traceback_of
+from ..disk import DiskThread
+from ..redact import redact
+from .metrics import CONTENT_TYPE, metrics
+from .monitor import Monitor
+from .overview import overview
+from .seeds import add_seeds
+
+log = logging.getLogger("asynccrawl")
+
+T = TypeVar("T")
+
+# How long an answer waits for a slow state before it makes do with the last reading.
+_PAGE_PATIENCE = 0.3
+_PATIENCE = 5.0
+_MOST_ROWS = 1000
+
+
+class _Failures(msgspec.Struct, forbid_unknown_fields=True):
+    cause: str | None = None
+    after: int = 0
+    limit: int = 100
+
+
+class _Retry(msgspec.Struct, forbid_unknown_fields=True):
+    ids: list[int] | None = None
+    cause: str | None = None
+
+
+class _Seeds(msgspec.Struct, forbid_unknown_fields=True):
+    priority: int = 0
+    every: float | None = None
+    revisit: bool = False
+    name: str = ""
+
+
+class _Recurring(msgspec.Struct, forbid_unknown_fields=True):
+    containing: str = ""
+    limit: int = 100
+
+
+class Api:
+    def __init__(self, monitor: Monitor, disk: DiskThread) -> None:
+        self._monitor = monitor
+        self._disk = disk
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/metrics", self._metrics),
+            web.get("/api/overview", self._overview),
+            web.get("/api/failures", self._failures),
+            web.get("/api/recurring", self._recurring),
+            web.delete("/api/recurring/{id:[0-9a-f]+}", self._remove_recurring),
+            web.post("/api/seeds", self._add_seeds),
+            web.post("/api/retry", self._retry),
+            web.post("/api/{order:pause|resume|stop}", self._steer),
+        ]
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        await self._monitor.stored.refresh(_PATIENCE)
+        return web.Response(body=metrics(self._monitor).encode(), headers={"Content-Type": CONTENT_TYPE})
+
+    async def _overview(self, request: web.Request) -> web.Response:
+        await self._monitor.stored.refresh(_PAGE_PATIENCE)
+        return _json(overview(self._monitor))
+
+    async def _failures(self, request: web.Request) -> web.Response:
+        asked = _query(request, _Failures)
+        kept = await self._monitor.state.failures(cause=asked.cause, after=asked.after, limit=_rows(asked.limit))
+        names = ("id", "url", "cause", "status", "at", "traceback")
+        return _json({"failures": [{name: getattr(failure, name) for name in names} for failure in kept]})
+
+    async def _recurring(self, request: web.Request) -> web.Response:
+        asked, reading = _query(request, _Recurring), self._monitor.recurring
+        await reading.refresh(_PATIENCE)
+        if reading.value is None or reading.error:
+            return refusal(503, reading.error or "The recurring seeds are still being read; ask again")
+        wanted = asked.containing.strip().lower()
+        found = [one for one in reading.value if wanted in one.url.lower()]
+        rows = [
+            {"id": one.id, "url": one.url, "every": one.every, "due": one.due, "priority": one.request.priority}
+            for one in found[: _rows(asked.limit)]
+        ]
+        return _json({"count": len(found), "recurring": rows})
+
+    async def _remove_recurring(self, request: web.Request) -> web.Response:
+        return self._done(removed=await self._monitor.state.remove_recurring(request.match_info["id"]))
+
+    async def _add_seeds(self, request: web.Request) -> web.Response:
+        fields = msgspec.structs.asdict(_query(request, _Seeds))
+        name = fields.pop("name")
+        return self._done(**vars(await add_seeds(self._monitor, request.content, name, fields, self._disk)))
+
+    async def _retry(self, request: web.Request) -> web.Response:
+        if request.query:
+            raise ValueError('Send what to retry as JSON, such as {"cause": "HTTP 503"}, and not in the query')
+        asked = msgspec.json.decode(await request.read() or b"{}", type=_Retry)
+        return self._done(retried=await self._monitor.state.retry(asked.ids, cause=asked.cause))
+
+    async def _steer(self, request: web.Request) -> web.Response:
+        spider, order = self._monitor.spider, request.match_info["order"]
+        if spider is None or spider.status not in ("running", "paused"):
+            return refusal(409, f"No crawl is running here, so there is nothing to {order}")
+        getattr(Spider, order)(spider)
+        return self._done(order=order)
+
+    def _done(self, **answer: object) -> web.Response:
+        self._monitor.changed()
+        return _json(answer)
+
+
+@web.middleware
+async def explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPException as error:
+        return refusal(error.status, error.reason)
+    except (ValueError, msgspec.DecodeError) as error:
+        return refusal(400, str(error))
+    except StateError as error:
+        return refusal(503, str(error))
+    except ConnectionError as error:
+        return refusal(503, describe(error))
+    except Exception as error:
+        log.error("The dashboard could not answer %s:\n%s", redact(request.path), traceback_of(error))
+        return refusal(500, describe(error))
+
+
+def refusal(status: int, message: str) -> web.Response:
+    return _json({"error": redact(message)}, status)
+
+
+def _json(value: Any, status: int = 200) -> web.Response:
+    return web.Response(status=status, body=msgspec.json.encode(value), content_type="application/json")
+
+
+def _query(request: web.Request, shape: type[T]) -> T:
+    return msgspec.convert(dict(request.query), shape, strict=False)
+
+
+def _rows(limit: int) -> int:
+    if not 1 <= limit <= _MOST_ROWS:
+        raise ValueError(f"limit must be from 1 to {_MOST_ROWS}, not {limit}")
+    return limit
