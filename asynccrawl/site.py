@@ -103,6 +103,8 @@ class Site:
             if ";" in name + value or "=" in name:
                 raise ValueError(f"cookies[{name!r}] cannot hold ';', nor its name '='; give each cookie its own entry")
         check_type("cert", self.cert, (str, os.PathLike, tuple, type(None)), "a path, or (certificate, key)")
+        if isinstance(self.cert, tuple) and len(self.cert) not in (2, 3):
+            raise ValueError("cert must be a path, (certificate, key) or (certificate, key, password)")
         if self.cert is not None and isinstance(self.verify, ssl.SSLContext):
             raise ValueError("cert cannot be added to an SSLContext given as verify; load it into that context")
         cert_files = self.cert[:2] if isinstance(self.cert, tuple) else (self.cert,)

@@ -49,6 +49,7 @@ async def crawl(hosts: int, port: int, open_files: int) -> None:
         await asyncio.wait([run], timeout=0.05)
     report = run.result()
     figures = {"pages": report.pages, "failed": report.failed, "seconds": round(report.elapsed, 1)}
+    figures["CPU seconds"] = round(sum(process.cpu_times()[:2]), 1)
     figures |= {"most descriptors": most, "descriptors left": process.num_fds() - before}
     print(json.dumps(figures | {"MB after each quarter": list(memory.values())}))
 

@@ -62,7 +62,7 @@ class Exchange:
         status, headers, body = response.status, response.headers, response.body
         stats.statuses[status] += 1
         stats.bytes += len(body)
-        if status == 429 or status == 503:
+        if status in PASSING_STATUSES and (status in (429, 503) or "Retry-After" in headers):
             wait = retry_after(headers)
             if wait is None:
                 wait = backoff(site, job.attempts + 1) if status == 429 else 0.0

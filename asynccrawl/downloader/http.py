@@ -103,8 +103,8 @@ class HttpDownloader:
         return await self._ask(self._lent, hop, security)
 
     async def _ask(self, session: aiohttp.ClientSession, hop: Hop, security: ssl.SSLContext | bool) -> Response:
-        options = PARSING | {"allow_redirects": False, "raise_for_status": False, "timeout": aiohttp.ClientTimeout()}
-        options |= {"headers": hop.headers, "data": hop.body, "ssl": security, "proxy": hop.proxy}
+        options: dict[str, Any] = {"headers": hop.headers, "data": hop.body, "ssl": security, "proxy": hop.proxy}
+        options |= {"allow_redirects": False, "raise_for_status": False, "timeout": aiohttp.ClientTimeout(), **PARSING}
         hop.mark_sent()
         async with session.request(hop.method, URL(hop.url, encoded=True), **options) as response:
             hop.answered = True

@@ -37,14 +37,16 @@ class Line(asyncio.Protocol):
         self.route = route
         self.connected = self.reusable = True
         self._connection = connection
-        self._former: Any = connection.protocol
-        self._transport: asyncio.Transport = self._former.transport
+        assert connection.protocol is not None and connection.transport is not None
+        self._former = connection.protocol
+        self._transport = connection.transport
         self._transport.set_protocol(self)
         self._loop = asyncio.get_running_loop()
         self._answer: asyncio.Future[Answer] | None = None  # until the head has come
         self._heard = b""  # of a head that comes in parts
         self._mending = self._paused = False
         self._content: StreamReader = EMPTY_PAYLOAD
+        self._parser: Any
         self._start_parser(has_body=True)
 
     def ask(self, request: bytes, has_body: bool) -> asyncio.Future[Answer]:
@@ -116,7 +118,7 @@ class Line(asyncio.Protocol):
 
     def _start_parser(self, has_body: bool) -> None:
         self._has_body = has_body
-        self._parser: Any = HttpResponseParser(self, self._loop, _BUFFER, response_with_body=has_body, **PARSING)  # type: ignore[arg-type]
+        self._parser = HttpResponseParser(self, self._loop, _BUFFER, response_with_body=has_body, **PARSING)  # type: ignore[arg-type]
 
     def _deliver(self, status: int, headers: CIMultiDictProxy[str], content: StreamReader) -> None:
         answer, self._answer, self._heard, self._content = self._answer, None, b"", content

@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..job import Download, Dropped, Failed
+from ..job import Again, Download, Dropped, Failed
 from ..request import Request
 from ..urls import host_of, hostname_of, split_userinfo
 from . import redirects
@@ -55,8 +55,10 @@ class Tab:
     async def render(self, wait_for: str | None, timeout: float) -> Download | Failed:
         loading = asyncio.create_task(self._load(wait_for, timeout))
         try:
+            endings: list[asyncio.Future[Any]] = [loading, self._cut_short]
             async with asyncio.timeout(timeout):
-                return await next(asyncio.as_completed([loading, self._cut_short]))
+                await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+            return self._cut_short.result() if self._cut_short.done() else loading.result()
         finally:
             self._cut_short.cancel()
             for task in (tasks := [loading, *self._serving]):
@@ -140,10 +142,12 @@ class Tab:
     def _move_to(self, download: Download) -> Download | None:
         """A script has sent the tab elsewhere, which for the crawl is one more redirect."""
         moved = redirects.go_to(self._document.job, download.job.target, download.status, as_get=False)
-        if isinstance(moved, Failed):
-            return self._end(moved)
-        self._document = replace(download, job=moved.job, session=self._document.session)
-        return self._document if is_html(download) else self._end(self._document)
+        if isinstance(moved, Again):
+            self._document = replace(download, job=moved.job, session=self._document.session)
+            if is_html(download):
+                return self._document
+        self._end(self._document if isinstance(moved, Again) else moved)
+        return None
 
     def _end(self, result: Download | Failed) -> None:
         if not self._cut_short.done():

@@ -92,7 +92,7 @@ async def test_what_a_browser_accepts_is_read_at_the_first_attempt(raw, name, pa
 async def test_a_broken_answer_is_retried_and_never_processed(raw, name):
     steps, expected = REFUSED[name]
     server = await raw({"/": steps})
-    assert expected in await cause(server.url(), site=Site(backoff=0.01, timeout=3))
+    assert expected in await cause(server.url(), site=Site(backoff=0.01, timeout=3, robots=False))
     assert len(server.paths) == 4
 
 
@@ -237,4 +237,7 @@ async def test_either_loop_in_development_mode_mends_answers_and_leaks_nothing(r
         spider = Spider(lambda page: None, {seeds}, site=Site(retries=0, timeout=9, verify={str(authority.path)!r}))
         print({start}.pages)
     """
-    assert await run_python(tmp_path, source, flags=["-X", "dev"]) == (0, f"{len(seeds)}\n", "")
+    code, out, err = await run_python(tmp_path, source, flags=["-X", "dev"])
+    # asyncio also remarks on slow steps, which depends on the machine.
+    remarks = [line for line in err.splitlines() if not line.startswith("Executing <")]
+    assert (code, out, remarks) == (0, f"{len(seeds)}\n", [])

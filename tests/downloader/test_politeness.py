@@ -62,6 +62,7 @@ async def test_an_accepted_status_is_a_page(serve):
     ("status", "headers"),
     [
         (429, {"Retry-After": "1"}),
+        (502, {"Retry-After": "1"}),
         (503, {"Date": formatdate(10**9, usegmt=True), "Retry-After": formatdate(10**9 + 1, usegmt=True)}),
         (503, {"Date": "Sunday, 06-Nov-94 08:49:37 GMT", "Retry-After": "Sun Nov  6 08:49:38 1994"}),
     ],

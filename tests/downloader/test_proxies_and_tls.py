@@ -1,3 +1,4 @@
+import asyncio
 import datetime
 import ssl
 
@@ -86,6 +87,18 @@ async def test_certificates_are_verified(serve, authority):
 async def test_a_trailing_dot_is_no_part_of_the_certificates_name(serve, authority):
     server = await serve({"*": "page"}, ssl=authority.server("dot.test"))
     assert await texts(f"https://dot.test.:{server.port}/", site=Site(verify=authority.path)) == ["page"]
+
+
+async def test_a_tls_server_may_hang_up_without_a_goodbye(authority):
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.0 200 OK\r\n\r\npage")
+        await asyncio.sleep(0.05)
+        writer.transport.abort()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0, ssl=authority.server()) as server:
+        url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/"
+        assert await texts(url, site=Site(verify=authority.path, retries=0)) == ["page"]
 
 
 async def test_a_client_certificate(serve, authority, tmp_path):

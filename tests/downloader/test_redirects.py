@@ -5,7 +5,7 @@ from aiohttp import web
 
 from asynccrawl import Request, Site
 from tests.downloader.servers import CLOSE, cause, http, keep, texts
-from tests.support import crawl, links, redirect
+from tests.support import crawl, links, redirect, run_python, start_python, until
 
 
 def moved(*headers):
@@ -16,6 +16,25 @@ async def test_a_page_that_several_urls_lead_to_is_processed_once(serve):
     server = await serve({"/": links("/a", "/b", "/c"), "/a": redirect("/c"), "/b": redirect("/c#top", 301), "/c": ""})
     report, items = await crawl(server.url())
     assert (items.paths, report.dropped) == (["/", "/c"], {"duplicate": 2})
+
+
+async def test_that_page_is_not_lost_if_the_crawl_is_killed_on_the_way(serve, tmp_path):
+    routes = {"/": links("/a", "/b", "/c"), "/a": redirect("/c"), "/b": redirect("/c")}
+    server = await serve({**routes, "/c": lambda request: asyncio.sleep(99)})
+    source = f"""
+        from asynccrawl import Spider
+        def parse(page):
+            page.emit({{"url": page.url}})
+            page.follow(page.links())
+        Spider(parse, "{server.url()}", state="state.db", pipelines=["out.jsonl"]).run_sync()
+    """
+    process = await start_python(tmp_path, source)
+    await until(lambda: server.paths.count("/c") == 3, timeout=30)
+    process.kill()
+    await process.communicate()
+    server.routes["/c"] = ""
+    assert (await run_python(tmp_path, source))[0] == 0
+    assert (tmp_path / "out.jsonl").read_text().count(server.url("/c")) == 1
 
 
 async def test_pages_that_go_through_the_same_detour_are_all_processed(serve):
