@@ -130,7 +130,8 @@ def _fields(model: type) -> list[_Field]:
     fields = []
     for field in dataclasses.fields(model):
         name = f"{model.__name__}.{field.name}"
-        has_default = field.default is not dataclasses.MISSING or field.default_factory is not dataclasses.MISSING
+        # By type, since a model that was sent to a worker process has its own copy of MISSING.
+        has_default = {type(field.default), type(field.default_factory)} != {type(dataclasses.MISSING)}
         rule = field.metadata.get(METADATA_KEY)
         if rule is None:
             if field.init and not has_default:
