@@ -1,13 +1,14 @@
 """A crawl of a small site that is served on loopback while it lasts."""
 
-import asyncio
-import sys
-from collections.abc import AsyncIterator
+import socket
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from .. import Page, Report, Router, Site, Spider
+from .. import Page, Router, Site, Spider
+from .arguments import Parser
+from .running import Run
 
 _SHELVES = {
     "green": [("Longjing 龙井", "14.50"), ("Sencha 煎茶", "9.80"), ("Gunpowder", "5.20")],
@@ -28,17 +29,17 @@ def listing(page: Page) -> None:
     page.follow(page.links())
 
 
-def run_demo() -> Report:
-    async def crawl() -> Report:
-        async with _tea_shop() as url:
-            print(f"Crawling a tea shop at {url}. Its robots.txt forbids /basket.", file=sys.stderr)
-            return await Spider(router, url, site=Site(proxies=False)).run()
-
-    return asyncio.run(crawl())
+def demo(argv: Sequence[str]) -> int:
+    Parser("demo", "", "Crawl a small tea shop, which is served on loopback while the crawl lasts.").read(argv)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        run = Run(Spider(router, url, site=Site(proxies=False)), {}, beside=lambda: _tea_shop(listener))
+        run.screen.say(f"Crawling a tea shop at {url}. Its robots.txt forbids /basket.")
+        return run.to_the_end()
 
 
 @asynccontextmanager
-async def _tea_shop() -> AsyncIterator[str]:
+async def _tea_shop(listener: socket.socket) -> AsyncIterator[None]:
     pages = {"/": "".join(f'<a href="/{shelf}">{shelf}</a>' for shelf in _SHELVES)}
     for shelf, teas in _SHELVES.items():
         pages[f"/{shelf}"] = "".join(f'<a href="/tea/{shelf}-{n}">{name}</a>' for n, (name, _) in enumerate(teas))
@@ -56,7 +57,7 @@ async def _tea_shop() -> AsyncIterator[str]:
     runner = web.ServerRunner(web.Server(answer))
     await runner.setup()
     try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}/"
+        await web.SockSite(runner, listener).start()
+        yield
     finally:
         await runner.cleanup()

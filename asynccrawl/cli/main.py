@@ -1,72 +1,118 @@
 """Arguments in, exit code out."""
 
-import argparse
+import importlib
+import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 
-from .. import Page, Report, __version__
+from .. import FetchError, __version__
+from ..redact import redact
+from . import exits
+from .screen import Screen
+from .values import HelpShown, UsageError, nearest
 
-OK, SOME_FAILED, WRONG_USAGE, NOTHING_CRAWLED, INTERRUPTED = 0, 1, 2, 3, 130
+# Each is a function of that name in its module, which is imported only when it is asked for.
+_COMMANDS = {
+    "crawl": ("crawl", "crawl a site, and extract items from its pages"),
+    "run": ("crawl", "run a TOML job file, or a Python file that defines a spider"),
+    "fetch": ("trying", "extract from one page"),
+    "shell": ("trying", "try selectors on a page, at a prompt"),
+    "status": ("admin", "show how far a crawl has got"),
+    "add": ("admin", "add seeds to a crawl"),
+    "failures": ("admin", "list the requests that were given up"),
+    "retry": ("admin", "queue failures again"),
+    "dashboard": ("admin", "watch and steer a crawl in a browser"),
+    "demo": ("demo", "crawl a small bundled site, with no network"),
+}
+
+_HELP = """\
+usage: asynccrawl COMMAND [options]
+
+A fast web crawler that never loses a page.
+
+commands:
+{commands}
+
+examples:
+  asynccrawl demo
+  asynccrawl crawl https://example.org/ -o pages.csv
+  asynccrawl crawl https://shop.example/ --each .product -f name=h2 -f price=.price
+
+'asynccrawl COMMAND --help' has each command's options, and more examples.
+
+exit codes:
+  0 success       1 some pages failed    2 wrong usage    3 nothing was crawled
+  4 broke off     130 stopped by a signal
+"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        report: Report = arguments.command(arguments)
+        code = _dispatch(words)
+        sys.stdout.flush()
+    except HelpShown:
+        code = exits.OK
     except KeyboardInterrupt:
-        return INTERRUPTED
+        code = exits.INTERRUPTED
     except BrokenPipeError:
-        # The reader has what it wanted. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return OK
-    except FileExistsError as error:
-        print(f"asynccrawl: {str(error).partition('. Pass')[0]}. Pass --overwrite or --append", file=sys.stderr)
-        return WRONG_USAGE
-    except (ValueError, OSError) as error:
-        print(f"asynccrawl: {error}", file=sys.stderr)
-        return WRONG_USAGE
-    print(report, file=sys.stderr)
-    return OK if report.ok else SOME_FAILED if report.pages else NOTHING_CRAWLED
+        # The reader has what it wanted.
+        code = exits.OK
+    except Exception as error:
+        code = _explain(error, words)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            # Python would try again as it exits, complain, and change the exit code.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    return code
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="asynccrawl", description="A fast web crawler that never loses a page.")
-    parser.add_argument("--version", action="version", version=f"asynccrawl {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands.add_parser("demo", help="crawl a small bundled site on loopback").set_defaults(command=_demo)
-    crawl = commands.add_parser("crawl", help="crawl a site, and write each page's URL, status and title")
-    crawl.add_argument("urls", nargs="+", metavar="URL")
-    crawl.add_argument("-o", "--output", action="append", default=[], metavar="FILE", help="default: standard output")
-    crawl.add_argument("--max-pages", type=int, metavar="N")
-    crawl.add_argument("--max-depth", type=int, metavar="N")
-    existing = crawl.add_mutually_exclusive_group()
-    existing.add_argument("--overwrite", action="store_true", help="replace an output file that exists")
-    existing.add_argument("--append", action="store_true", help="add to an output file that exists")
-    crawl.set_defaults(command=_crawl)
-    return parser
+def _dispatch(words: list[str]) -> int:
+    if words[:1] == ["help"]:
+        words = [*words[1:2], "--help"]
+    command = words[0] if words else None
+    if command in (None, "-h", "--help"):
+        listed = "\n".join(f"  {name:<11}{about}" for name, (_, about) in _COMMANDS.items())
+        print(_HELP.format(commands=listed), end="", file=sys.stdout if command else sys.stderr)
+        return exits.OK if command else exits.WRONG_USAGE
+    if command in ("-V", "--version"):
+        print(f"asynccrawl {__version__}")
+        return exits.OK
+    if command not in _COMMANDS:
+        guess = nearest(words[0], list(_COMMANDS))
+        if "://" in words[0] or words[0].endswith((".toml", ".py")):
+            guess = f"{'crawl' if '://' in words[0] else 'run'} {words[0]}"
+        hint = f"Did you mean 'asynccrawl {guess}'?" if guess else "See 'asynccrawl --help'"
+        raise UsageError(f"There is no command {words[0]!r}. {hint}")
+    module = importlib.import_module(f".{_COMMANDS[command][0]}", __package__)
+    return int(getattr(module, command)(words[1:]))
 
 
-def _describe(page: Page) -> None:
-    page.emit({"url": page.url, "status": page.status, "title": page.css("title::text").get()})
-    page.follow(page.links())
+def _explain(error: Exception, words: list[str]) -> int:
+    from .. import StateError
+    from .running import BrokeOff
+    from .wording import as_options
 
-
-def _crawl(arguments: argparse.Namespace) -> Report:
-    from .. import Spider
-
-    return Spider(
-        _describe,
-        arguments.urls,
-        pipelines=arguments.output,
-        max_pages=arguments.max_pages,
-        max_depth=arguments.max_depth,
-        overwrite=arguments.overwrite,
-        append=arguments.append,
-    ).run_sync()
-
-
-def _demo(arguments: argparse.Namespace) -> Report:
-    from .demo import run_demo
-
-    return run_demo()
+    screen, verbose = Screen(), bool({"-v", "--verbose"} & set(words))
+    if verbose:
+        screen.say((redact("".join(traceback.format_exception(error))), "dim"))
+    cause = error.__cause__ if isinstance(error, BrokeOff) and error.__cause__ else error
+    expected = isinstance(cause, UsageError | ValueError | OSError | ImportError | StateError | FetchError)
+    if isinstance(cause, OSError) and cause.strerror:
+        message = f"{cause.filename}: {cause.strerror}" if cause.filename else cause.strerror
+    elif expected:
+        message = str(cause)
+    else:
+        message = f"{type(cause).__name__}: {cause}{' (--verbose shows where)' * (not verbose)}"
+    message = "\n".join([message, *getattr(cause, "__notes__", ()), *(error.args if cause is not error else ())])
+    wrote_python = words[:1] == ["run"] and any(word.partition(":")[0].endswith(".py") for word in words)
+    screen.error(redact(message if wrote_python or isinstance(error, UsageError) else as_options(message)))
+    if isinstance(error, FetchError):
+        return exits.NOTHING_CRAWLED
+    return exits.WRONG_USAGE if expected and cause is error else exits.BROKE_OFF

@@ -13,8 +13,12 @@ log = logging.getLogger("asynccrawl")
 T = TypeVar("T")
 
 
-def run_script(main: Callable[[], Coroutine[Any, Any, T]], stop: Callable[[], object]) -> T:
-    """The first signal calls `stop`. The second cancels, and comes out as KeyboardInterrupt."""
+def run_script(main: Callable[[], Coroutine[Any, Any, T]], stop: Callable[[], object] | None = None) -> T:
+    """Run `main()` on uvloop, where that exists, and handle Ctrl-C and SIGTERM.
+
+    The first signal calls `stop`. The second, or the first if there is no `stop`, cancels `main` and comes out as
+    KeyboardInterrupt.
+    """
     if asyncio._get_running_loop() is not None:
         raise RuntimeError("run_sync() cannot be used inside an event loop, as in a notebook; use `await spider.run()`")
     signals = 0
@@ -22,9 +26,9 @@ def run_script(main: Callable[[], Coroutine[Any, Any, T]], stop: Callable[[], ob
     def on_signal(task: asyncio.Task[Any]) -> None:
         nonlocal signals
         signals += 1
-        if signals == 1:
-            log.warning("Stopping once the requests in flight are done. Press Ctrl-C again to stop at once")
+        if signals == 1 and stop is not None:
             stop()
+            log.warning("Stopping once the requests in flight are done. Press Ctrl-C again to stop at once")
         else:
             task.cancel()
 
