@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .extract.fields import pick
     from .hop import Downloader, Fault, Hop
     from .pipelines import Batch, Console, JsonLines, Opening, Outage, Output
+    from .pipelines.broker import RabbitMQ
     from .pipelines.csvfile import Csv
     from .pipelines.folder import JsonFolder
     from .pipelines.jsonarray import JsonArray
@@ -32,10 +33,12 @@ if TYPE_CHECKING:
     from .scheduler.admin import Counts, KeptFailure, Recurring, Summary, general_cause
     from .scheduler.bloom import BloomFilter
     from .scheduler.store import StateError
+    from .seeds.broker import RabbitSeeds
     from .seeds.crawl import SeedError
     from .seeds.feed import Feed
     from .seeds.file import SeedFile
     from .seeds.sitemap import Sitemap
+    from .seeds.sql import SqlSeeds
     from .site import Site
     from .spider import Spider
     from .state import CrawlState
@@ -65,6 +68,8 @@ _HOMES = {
     "Outage": "pipelines",
     "Output": "pipelines",
     "Parquet": "pipelines.parquet",
+    "RabbitMQ": "pipelines.broker",
+    "RabbitSeeds": "seeds.broker",
     "Recurring": "scheduler.admin",
     "Router": "processor.router",
     "Scheduler": "scheduler",
@@ -74,6 +79,7 @@ _HOMES = {
     "Sitemap": "seeds.sitemap",
     "Spider": "spider",
     "Sql": "pipelines.sql",
+    "SqlSeeds": "seeds.sql",
     "StateError": "scheduler.store",
     "Summary": "scheduler.admin",
     "general_cause": "scheduler.admin",
@@ -112,6 +118,8 @@ __all__ = [
     "Output",
     "Page",
     "Parquet",
+    "RabbitMQ",
+    "RabbitSeeds",
     "Recurring",
     "Report",
     "Request",
@@ -127,6 +135,7 @@ __all__ = [
     "Sitemap",
     "Spider",
     "Sql",
+    "SqlSeeds",
     "StateError",
     "Stats",
     "Success",

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any, Protocol, Self
 
 from .checks import check_count, check_flags, check_type
-from .engine.seeding import Seed, Seeds, checked_seed, checked_seeds
+from .engine.seeding import Seed, Seeds, checked_seed, checked_seeds, is_endless
 from .page import as_request
 from .redact import redact
 from .report import Stats
@@ -102,6 +102,8 @@ class CrawlState:
     async def add(self, seeds: Seeds, **request_fields: Any) -> int:
         """Add seeds, and return how many were new."""
         seeds = checked_seeds(seeds)
+        if is_endless(seeds):
+            raise ValueError("A polled or brokered source never ends, so it is read by a Spider: pass it as seeds")
         intake, accepted, began = self._intake(), 0, monotonic()
         entries: list[Entry] = []
         async with self._admin() as admin:

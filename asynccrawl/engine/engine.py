@@ -53,7 +53,7 @@ class Engine:
             self._drain,
             self._settler.bad_seed,
             self.network.fetch_for_source,
-            plan.max_depth is not None,
+            bool(plan.max_depth),
         )
         self._tasks: set[asyncio.Task[Any]] = set()
         self._writing = Outputs(plan, self._outputs, self.dispatcher, self._settler.given_up)

@@ -117,6 +117,7 @@ class Seeder:
         own = _parts(seeds)
         self._roots_open = len(own)
         self._dispatcher.holds += len(own) - 1
+        self._dispatcher.sowing = sum(map(self._is_read_first, own))
         for part in own:
             self._spawn(self._feed_own(part))
         self._added[:] = [part for added in self._added for part in _parts(added)]
@@ -171,9 +172,14 @@ class Seeder:
         finally:
             if timer:
                 timer.cancel()
+            self._dispatcher.sowing -= self._is_read_first(seeds)
             await_no_longer()
 
-    async def _feed(self, seeds: Seeds, on_error: Callable[[Exception], None]) -> None:
+    def _is_read_first(self, seeds: Seeds) -> bool:
+        """A seed that some page linked to before it was read would be a level too deep, and lose its children."""
+        return self._by_level and getattr(seeds, "endless", None) is False
+
+    async def _feed(self, seeds: Seeds, on_error: Callable[[Exception], None], in_program: bool = False) -> None:
         reading.set(self)
         try:
             if isinstance(seeds, AsyncIterable):
@@ -220,7 +226,7 @@ class Seeder:
     async def _room(self) -> None:
         dispatcher = self._dispatcher
         await dispatcher.stored()
-        while dispatcher.backlog >= self._enough or dispatcher.stopping:
+        while (dispatcher.backlog >= self._enough and not dispatcher.sowing) or dispatcher.stopping:
             await asyncio.sleep(_STARVED_AFTER)
             since = dispatcher.starved_since
             # Deeper levels wait for the last seed, so however large they grow, they must not keep it out.

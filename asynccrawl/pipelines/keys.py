@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..remote.address import take_option
 from .output import Batch
 
 Key = str | Sequence[str] | None
@@ -15,6 +16,11 @@ def checked_key(key: Key) -> tuple[str, ...]:
     if not fields or not all(isinstance(name, str) and name for name in fields) or len(set(fields)) < len(fields):
         raise ValueError(f"key must be the name of a field, or a list of distinct names, not {key!r}")
     return fields
+
+
+def take_key(options: dict[str, str], key: Key) -> tuple[str, ...]:
+    named = take_option(options, "key", None if key is None else "")
+    return checked_key(key if key is not None or named is None else [name.strip() for name in named.split(",")])
 
 
 def keys_of(items: Batch, key: tuple[str, ...]) -> dict[int, tuple[Any, ...]]:

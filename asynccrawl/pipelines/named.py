@@ -15,7 +15,7 @@ Pipeline = Function | Output | str | os.PathLike[str]
 
 _CHOICES = (
     "Use a file that ends in .jsonl, .jsonl.gz, .json, .csv or .parquet, a folder that ends in /, "
-    "a URL that starts with sqlite:///, mysql://, postgresql:// or elasticsearch://, or '-'"
+    "a URL that starts with sqlite:///, mysql://, postgresql://, elasticsearch:// or amqp://, or '-'"
 )
 
 
@@ -55,6 +55,10 @@ def output_named(name: str) -> Output:
         from .search import Elasticsearch
 
         return Elasticsearch(name)
+    if scheme and scheme[1].lower() in ("amqp", "amqps"):
+        from .broker import RabbitMQ
+
+        return RabbitMQ(name)
     if scheme or "://" in name:
         # Only the scheme is shown, since the rest may hold a password.
         raise ValueError(f"pipelines: {name.partition(':')[0]}:// names no output. {_CHOICES}")
@@ -64,8 +68,9 @@ def output_named(name: str) -> Output:
 def _file_named(name: str) -> Output:
     lower = name.lower()
     if folder := re.fullmatch(rf"(.*[/{re.escape(os.sep)}])(?:\?(\w+=.*))?", name):
-        from .address import parse_options, refuse_others, take_key
+        from ..remote.address import parse_options, refuse_others
         from .folder import JsonFolder
+        from .keys import take_key
 
         options = parse_options(folder[2] or "")
         refuse_others(options, ("key",), folder[1])

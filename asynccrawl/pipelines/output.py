@@ -9,6 +9,7 @@ import msgspec
 
 from ..items import json_of
 from ..kinds import Kind
+from ..remote.outage import Outage as Outage
 
 _decode = msgspec.json.Decoder().decode
 _decode_hints = lru_cache(1024)(_decode)
@@ -71,10 +72,6 @@ class Opening:
     append: bool = False
     durable: bool = False  # the state outlives this process
     unwritten: Batch = field(default_factory=lambda: Batch(0, []))  # what a crash may have left half written
-
-
-class Outage(ConnectionError):
-    """An output's server is away or busy. The batch is tried again for as long as the crawl runs."""
 
 
 class Output(Protocol):

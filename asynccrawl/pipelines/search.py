@@ -19,8 +19,8 @@ from ..calls import describe
 from ..checks import check_header_value
 from ..items import to_json
 from ..redact import redact
-from .address import Address, refuse_others, take_key, take_option
-from .keys import Key, keys_of, places_of
+from ..remote.address import Address, refuse_others, take_option
+from .keys import Key, keys_of, places_of, take_key
 from .output import Batch, Opening, Outage
 
 _BULK_BYTES = 5 * 2**20

@@ -42,6 +42,7 @@ class Dispatcher:
         self.stopping = False
         self.holds = 0  # open seed sources, and whatever else must keep the crawl from ending
         self.more_roots = False
+        self.sowing = 0  # sources that must be read to their end before anything is leased
         self.shelved = 0
         self.starved_since: float | None = None  # downloaders have had nothing to do since then
         self.on_step: list[Callable[[bool], None]] = []  # told whether nothing but outputs is left to do
@@ -215,7 +216,7 @@ class Dispatcher:
         free_slots = self._concurrency - self._slots_in_use
         turns = list(self._turns.items()) if free_slots > 0 and not self._halting else []
         count = 0
-        if not (self.paused or self.stopping):
+        if not (self.paused or self.stopping or self.sowing):
             queued = self.requests.qsize()
             count = min(self._idle_downloaders - queued, self.requests.maxsize - queued)
         changes = self._changes

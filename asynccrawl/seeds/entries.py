@@ -1,10 +1,9 @@
 """Making a source's entries into Requests. A bad entry raises ValueError with its cause."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
-
-import msgspec
 
 from ..checks import checked_url
 from ..request import Found, Request
@@ -19,6 +18,8 @@ _QUOTES = frozenset({'""', "''", "<>", "“”", "‘’"})
 _SECOND_URL = re.compile(r"\shttps?://", re.IGNORECASE)
 _COMMENT = re.compile(r"\s+#.*")
 _SPACE = re.compile(r"\s")
+# Python writes a missing number as NaN, which JSON does not have.
+_decode = json.JSONDecoder(parse_constant=lambda _: None).decode
 
 
 class Template:
@@ -62,16 +63,14 @@ class Template:
 
     def of_json(self, line: str, column: str | None = None) -> Request:
         try:
-            value = msgspec.json.decode(line.strip(BLANKS))
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise ValueError(f"it is not one JSON value on one line ({error})") from None
-        if not isinstance(value, dict):
-            return self.request(value)
-        name = url_column(value, column)
-        if name is None:
-            raise ValueError(f"it has no field {column or 'url'!r}")
-        try:
+            value = _decode(line.strip(BLANKS))
+            if not isinstance(value, dict):
+                return self.request(value)
+            if (name := url_column(value, column)) is None:
+                raise ValueError(f"it has no field {column or 'url'!r}")
             return self.request(value.pop(name), value)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"it is not one JSON value on one line ({error.msg}, at column {error.colno})") from None
         except RecursionError:
             raise ValueError("it is nested too deeply") from None
 

@@ -25,8 +25,6 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 class SeedFile:
     """One seed for each line or row of a file, or of standard input if `path` is "-". Other columns become `extra`."""
 
-    endless = False
-
     def __init__(
         self, path: str | os.PathLike[str], *, column: str | None = None, encoding: str = "utf-8", **request_fields: Any
     ) -> None:
@@ -42,6 +40,8 @@ class SeedFile:
             raise FileNotFoundError(errno.ENOENT, "There is no such file of seeds", self._name)
         if self._path is not None and self._path.is_dir():
             raise IsADirectoryError(errno.EISDIR, "Seeds are read from a file, and this is a folder", self._name)
+        # There is no telling whether a pipe ends.
+        self.endless = False if self._path is not None and self._path.is_file() else None
         self._column = column
         self._template = Template(request_fields)
         # A pipe cannot be read twice, so the next run carries on where this one was stopped.

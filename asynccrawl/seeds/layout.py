@@ -37,8 +37,10 @@ def find_layout(lines: list[str], column: str | None, is_csv: bool, complete: bo
             raise ValueError("it is not UTF-8 text. Save it as CSV or text in UTF-8, or pass encoding='utf-16'")
         if not line.strip(_DELIMITERS + '" ') or line.startswith("# "):
             continue
-        if not above and line.startswith("{"):
+        if line.startswith("{") and line.endswith("}"):
             return Layout("json")
+        if not above and line == "{":
+            raise ValueError("it is indented JSON. Write one object on each line instead, as `jq -c .` does")
         if not above and _JSON_ARRAY.match(line):
             raise ValueError("it is a JSON array. Write one value on each line instead, as `jq -c '.[]'` does")
         has_url = _URL.search(line)

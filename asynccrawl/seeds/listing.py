@@ -27,6 +27,7 @@ _MOST_MENDED = 1_000_000
 # The parser holds the GIL, and between two slices the loop gets its turn.
 _SLICE = 2**15
 _ROOT = re.compile(r"<!--.*?(?:-->|\Z)|<(?:[\w.-]+:)?([A-Za-z][\w.-]*)", re.DOTALL)
+_RSS_VERSION = re.compile(r"""<rss\b(?:([^<>]*?)\sversion\s*=\s*["'][^"'<>]*["'])?""")
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 
 
@@ -157,6 +158,8 @@ class _SitemapParser:
 def _feed(text: str, url: str) -> Listing | None:
     from turbohtml.extract import feed
 
+    # The parser takes only version 2.0, which the older ones are a part of.
+    text = _RSS_VERSION.sub(r'<rss version="2.0"\1', text, count=1)
     parsed = feed(mended(text) if text.count("&") <= _MOST_MENDED else text)
     if parsed is None:
         return None

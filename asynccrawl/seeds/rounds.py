@@ -21,6 +21,7 @@ log = logging.getLogger("asynccrawl")
 Requests = AsyncGenerator[Request]
 
 _MOST_REMEMBERED = 10_000
+_FIRST_WAIT, _LONGEST_WAIT = 0.1, 5.0
 
 
 def checked_poll(poll: float | None) -> float | None:
@@ -40,6 +41,25 @@ async def in_rounds(read: Callable[[Crawl], Requests], poll: float | None = None
         if poll is None:
             return
         await asyncio.sleep(began + poll - monotonic())
+
+
+class Patience:
+    """Waiting out the outages of a source's server."""
+
+    def __init__(self) -> None:
+        self._wait = 0.0
+
+    def after(self, source: str, outage: Exception) -> float:
+        """The seconds until the next try."""
+        if not self._wait:
+            log.warning("Waiting for the seeds of %s: %s", source, redact(str(outage)))
+        self._wait = min(max(2 * self._wait, _FIRST_WAIT), _LONGEST_WAIT)
+        return self._wait
+
+    def answered(self, source: str) -> None:
+        if self._wait:
+            log.warning("The seeds of %s are back", source)
+        self._wait = 0.0
 
 
 class _Reader:

@@ -81,6 +81,7 @@ async def test_request_fields_apply_to_every_seed(tmp_path):
         ("s.csv", f"{A},One\n", "no header names them"),
         ("s.csv", f"page,image\n{A},{A}.png\n", "'page' and 'image' hold URLs"),
         ("s.json", f'[\n"{A}"\n]', "JSON array"),
+        ("s.json", f'{{\n"url": "{A}"\n}}', "indented JSON"),
         ("s.txt", f"{A}\n".encode("utf-16"), "encoding='utf-16'"),
         ("s.csv", f"url,标题\n{A},x\n".encode("gbk"), "pass its encoding="),
     ],
@@ -122,6 +123,7 @@ def test_a_missing_file_fails_at_once(tmp_path):
             '{"url": "@/1"}\n{"url": "@/x"\n{"link": "@/x"}\n{"url": 5}\n{"url": "@/2"}',
             {2: "JSON", 3: "no field 'url'", 4: "must be text"},
         ),
+        ("s.jsonl", '// exported\n{"url": "@/1", "n": NaN}\n{"url": "@/2"}', {1: "JSON"}),
     ],
 )
 async def test_a_bad_line_is_a_failure_with_its_number_and_the_rest_is_crawled(serve, tmp_path, name, content, faults):

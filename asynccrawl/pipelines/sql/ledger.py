@@ -4,8 +4,8 @@ import hashlib
 
 import msgspec
 
+from ...remote.database import Column, Conflict, Database, quote_table
 from ..output import Batch
-from .database import Column, Conflict, Database, quote_table
 
 _TABLE = "asynccrawl_progress"
 _COLUMNS = [Column("id", "text"), Column("progress", "text")]

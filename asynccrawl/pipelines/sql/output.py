@@ -2,24 +2,21 @@
 
 import asyncio
 import os
-import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Any
 
-from ..address import Address, parse_options, refuse_others, take_key, take_option
-from ..appended import output_path
-from ..keys import Key
+from ...remote.address import refuse_others, take_option
+from ...remote.database import Database, Refusal
+from ...remote.locate import locate, reach
+from ..keys import Key, take_key
 from ..output import Batch, Opening, Outage
-from .database import Database, Refusal
 from .ledger import Ledger
 from .table import Rows, Table, check_name
 from .values import as_json
 
 _OPTIONS = ("table", "key", "rejects")
 _VALUES_AT_ONCE = 5000
-_CONNECT_SECONDS = 15
 # A server that has vanished without a word looks like one that is slow.
 _WRITE_SECONDS = 600
 
@@ -32,7 +29,7 @@ class Sql:
     def __init__(
         self, url: str, *, table: str | None = None, key: Key = None, rejects: str | os.PathLike[str] | None = None
     ) -> None:
-        self._new_database, options, extra_options = _locate(url)
+        self._new_database, options, extra_options = locate(url)
         table = take_option(options, "table", table)
         self.table = "items" if table is None else table
         self.key = take_key(options, key)
@@ -86,7 +83,7 @@ class Sql:
             name, offset = database.quote(column.name), table.offset_column(column)
             selected = f"{name}, {database.quote(offset.name) if offset else 'NULL'}"
             query = f"SELECT {selected} FROM {table.quoted} WHERE {name} IS NOT NULL"
-            async for rows in database.stream(query, _VALUES_AT_ONCE):
+            async for _, rows in database.stream(query, _VALUES_AT_ONCE):
                 yield [as_json(value, column, zone, offset is not None) for value, zone in rows]
 
     @asynccontextmanager
@@ -95,7 +92,7 @@ class Sql:
         database = self._new_database()
         table = Table(database, self.table, self.key)
         try:
-            if await _reach(database, create=False):
+            if await reach(database, create=False):
                 await table.load()
             yield database, table
         finally:
@@ -104,7 +101,7 @@ class Sql:
     async def _connect(self) -> Table:
         table = Table(self._database, self.table, self.key)
         try:
-            await _reach(self._database, create=True)
+            await reach(self._database, create=True)
             await table.load()
             self._ledger = None
             if table.shape is not None and table.conflict is None:
@@ -150,33 +147,3 @@ class Sql:
         elif reason is not None:
             await self._insert_what_fits(table, items, rows.part(0, count // 2))
             await self._insert_what_fits(table, items, rows.part(count // 2, None))
-
-
-async def _reach(database: Database, create: bool) -> bool:
-    try:
-        async with asyncio.timeout(_CONNECT_SECONDS):
-            return await database.connect(create)
-    except TimeoutError:
-        raise Outage(f"{database.name} does not answer") from None
-
-
-def _locate(url: str) -> tuple[Callable[[], Database], dict[str, str], tuple[str, ...]]:
-    """What makes a connection, the URL's options, and the names of those that are for the driver."""
-    if isinstance(url, str) and (match := re.fullmatch(r"sqlite(?:\+\w+)?:(.*?)(?:\?(.*))?", url, re.IGNORECASE)):
-        from .sqlite import Sqlite
-
-        if not match[1].startswith("///") or match[1] in ("///", "///:memory:"):
-            raise ValueError("An SQLite output is sqlite:///relative/file.db or sqlite:////absolute/file.db")
-        return partial(Sqlite, output_path(match[1][3:])), parse_options(match[2] or ""), ()
-    address = Address.parse(url)
-    # SQLAlchemy's URLs name a driver after a plus sign.
-    scheme = address.scheme.partition("+")[0]
-    if scheme in ("mysql", "mariadb"):
-        from . import mysql
-
-        return partial(mysql.Mysql, address), address.options, mysql.OPTIONS
-    if scheme in ("postgresql", "postgres"):
-        from . import postgres
-
-        return partial(postgres.Postgres, address), address.options, postgres.OPTIONS
-    raise ValueError(f"A database's URL starts with sqlite://, mysql:// or postgresql://, not {address.scheme}://")

@@ -12,9 +12,20 @@ import msgspec
 
 from ...items import to_json
 from ...kinds import Kind
+from ...remote.database import (
+    OFFSET,
+    PLACE,
+    Column,
+    Columns,
+    Conflict,
+    Database,
+    Refusal,
+    Shape,
+    index_name,
+    quote_table,
+)
 from ..keys import keys_of, places_of
 from ..output import Batch
-from .database import OFFSET, PLACE, Column, Columns, Conflict, Database, Refusal, Shape, index_name, quote_table
 from .values import EXACT_IN_FLOAT, column_kind, go_in_as_they_are, in_utc, offsets_of, stored
 
 log = logging.getLogger("asynccrawl")

@@ -11,7 +11,7 @@ import msgspec
 
 from ...items import to_json
 from ...kinds import Kind, kind_of, revived
-from .database import Column
+from ...remote.database import Column
 
 EXACT_IN_FLOAT = 2**53
 LARGEST_INT = 2**63 - 1

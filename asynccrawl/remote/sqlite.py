@@ -7,9 +7,8 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from ...disk import DiskThread
-from ...kinds import Kind
-from ..output import Outage
+from ..disk import DiskThread
+from ..kinds import Kind
 from .database import (
     PLACE,
     Column,
@@ -18,10 +17,12 @@ from .database import (
     DatabaseError,
     Refusal,
     Shape,
+    Streamed,
     double_quoted,
     index_name,
     on_conflict,
 )
+from .outage import Outage
 
 T = TypeVar("T")
 
@@ -113,10 +114,10 @@ class Sqlite:
     async def begin(self) -> None:
         await self.run("BEGIN IMMEDIATE")
 
-    async def stream(self, sql: str, size: int) -> AsyncIterator[list[Sequence[Any]]]:
+    async def stream(self, sql: str, size: int) -> AsyncIterator[Streamed]:
         cursor = await self._call(self._open.execute, sql)
         while rows := await self._call(cursor.fetchmany, size):
-            yield rows
+            yield [column[0] for column in cursor.description], rows
 
     async def describe(self, table: str) -> Shape | None:
         rows = await self.run("SELECT name, upper(type), pk FROM pragma_table_info(?)", table)

@@ -1,11 +1,11 @@
-"""What the SQL output asks of each kind of database."""
+"""What the SQL output and SQL seeds ask of each kind of database."""
 
 import hashlib
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
-from ...kinds import Kind
+from ..kinds import Kind
 
 # The item's place in its journal. A table that has this column is one whose columns we may add and widen.
 PLACE = "_item"
@@ -13,6 +13,7 @@ PLACE = "_item"
 OFFSET = "__offset"
 
 Columns = list[Sequence[Any]]
+Streamed = tuple[list[str], list[Sequence[Any]]]  # the names of a query's columns, and some of its rows
 
 
 class Refusal(Exception):
@@ -68,7 +69,7 @@ class Database(Protocol):
 
     async def begin(self) -> None: ...
 
-    def stream(self, sql: str, size: int) -> AsyncIterator[list[Sequence[Any]]]: ...
+    def stream(self, sql: str, size: int) -> AsyncIterator[Streamed]: ...
 
     async def describe(self, table: str) -> Shape | None: ...
 

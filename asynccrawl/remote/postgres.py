@@ -5,11 +5,10 @@ from contextlib import contextmanager
 from typing import Any, ClassVar
 from urllib.parse import quote, urlencode
 
-from ...calls import describe
-from ...extras import require
-from ...kinds import Kind
-from ..address import Address
-from ..output import Outage
+from ..calls import describe
+from ..extras import require
+from ..kinds import Kind
+from .address import Address
 from .database import (
     PLACE,
     Column,
@@ -18,11 +17,13 @@ from .database import (
     DatabaseError,
     Refusal,
     Shape,
+    Streamed,
     double_quoted,
     index_name,
     on_conflict,
     quote_table,
 )
+from .outage import Outage
 
 OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey", "host", "user", "password", "search_path", "application_name")
 
@@ -129,11 +130,11 @@ class Postgres:
         # Checked at the commit, a constraint could not be blamed on one row.
         await self.run("BEGIN; SET CONSTRAINTS ALL IMMEDIATE")
 
-    async def stream(self, sql: str, size: int) -> AsyncIterator[list[Sequence[Any]]]:
+    async def stream(self, sql: str, size: int) -> AsyncIterator[Streamed]:
         await self.run(f"BEGIN READ ONLY; DECLARE stored NO SCROLL CURSOR FOR {sql}")
         with self._translated():
             while rows := await self._connection.fetch(f"FETCH {size} FROM stored"):
-                yield rows
+                yield list(rows[0].keys()), rows
 
     async def describe(self, table: str) -> Shape | None:
         columns = {

@@ -8,12 +8,12 @@ from itertools import chain
 from operator import length_hint
 from typing import Any, ClassVar
 
-from ...calls import describe
-from ...extras import require
-from ...kinds import Kind
-from ..address import Address
-from ..output import Outage
-from .database import PLACE, Column, Columns, Conflict, DatabaseError, Refusal, Shape, index_name, quote_table
+from ..calls import describe
+from ..extras import require
+from ..kinds import Kind
+from .address import Address
+from .database import PLACE, Column, Columns, Conflict, DatabaseError, Refusal, Shape, Streamed, index_name, quote_table
+from .outage import Outage
 
 OPTIONS = ("unix_socket", "ssl", "ssl_ca", "charset")
 
@@ -129,12 +129,12 @@ class Mysql:
     async def begin(self) -> None:
         await self.run("BEGIN")
 
-    async def stream(self, sql: str, size: int) -> AsyncIterator[list[Sequence[Any]]]:
+    async def stream(self, sql: str, size: int) -> AsyncIterator[Streamed]:
         with self._translated():
             cursor = self._connection.cursor(self._driver.cursors.SSCursor)
             await cursor.execute(sql)
             while rows := await cursor.fetchmany(size):
-                yield rows
+                yield [column[0] for column in cursor.description], rows
 
     async def describe(self, table: str) -> Shape | None:
         schema, _, name = table.rpartition(".")

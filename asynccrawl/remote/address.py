@@ -1,11 +1,9 @@
-"""The URL that names a database or an index."""
+"""The URL that names a database, an index or a broker."""
 
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from urllib.parse import unquote
-
-from .keys import Key, checked_key
 
 # People paste passwords as they are, so all up to the last "@" before the options belongs to the login.
 _URL = re.compile(
@@ -27,11 +25,11 @@ class Address:
     @classmethod
     def parse(cls, url: str) -> "Address":
         if not isinstance(url, str):
-            raise TypeError(f"An output's URL must be a string, not {type(url).__name__}")
+            raise TypeError(f"A server's URL must be a string, not {type(url).__name__}")
         match = _URL.fullmatch(url.strip())
         if match is None or int(match["port"] or 0) > 65535:
             # Nothing of it is shown, since there is no telling which part is the password.
-            raise ValueError("An output's URL must have the form scheme://user:password@host:port/name?option=value")
+            raise ValueError("A server's URL must have the form scheme://user:password@host:port/name?option=value")
         user, colon, password = (match["login"] or "").partition(":")
         return cls(
             match["scheme"].lower(),
@@ -58,16 +56,11 @@ def parse_options(query: str) -> dict[str, str]:
 
 def take_option(options: dict[str, str], name: str, argument: str | None) -> str | None:
     if name in options and argument is not None:
-        raise ValueError(f"{name} is given both in the output's URL and as an argument")
+        raise ValueError(f"{name} is given both in the URL and as an argument")
     return options.pop(name, argument)
 
 
-def take_key(options: dict[str, str], key: Key) -> tuple[str, ...]:
-    named = take_option(options, "key", None if key is None else "")
-    return checked_key(key if key is not None or named is None else [name.strip() for name in named.split(",")])
-
-
-def refuse_others(options: Collection[str], known: Collection[str], output: str) -> None:
+def refuse_others(options: Collection[str], known: Collection[str], server: str) -> None:
     for name in options:
         if name not in known:
-            raise ValueError(f"The output {output} has no option {name!r}. It takes {', '.join(known)}")
+            raise ValueError(f"{server} has no option {name!r}. It takes {', '.join(known) or 'none'}")

@@ -1,0 +1,1 @@
+"""Reaching databases and brokers: what outputs and seed sources share."""
