@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from .pipelines.sql import Sql
     from .processor.router import Router
     from .scheduler import Scheduler
-    from .scheduler.admin import Counts, KeptFailure, Recurring, Summary, general_cause
+    from .scheduler.admin import Counts, KeptFailure, Node, Recurring, Summary, general_cause
     from .scheduler.bloom import BloomFilter
     from .scheduler.store import StateError
     from .seeds.broker import RabbitSeeds
@@ -64,6 +64,7 @@ _HOMES = {
     "JsonFolder": "pipelines.folder",
     "JsonLines": "pipelines",
     "KeptFailure": "scheduler.admin",
+    "Node": "scheduler.admin",
     "Opening": "pipelines",
     "Outage": "pipelines",
     "Output": "pipelines",
@@ -113,6 +114,7 @@ __all__ = [
     "JsonLines",
     "KeptFailure",
     "MarkupError",
+    "Node",
     "Opening",
     "Outage",
     "Output",

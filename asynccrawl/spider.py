@@ -29,6 +29,7 @@ from .processor.work import Processor, check_processor, is_async
 from .report import Report, Stats
 from .request import Found, Request
 from .scheduler.scheduler import Scheduler, State
+from .scheduler.store import is_shared
 from .scope import Scope
 from .site import Site
 from .state import CrawlState
@@ -103,8 +104,8 @@ class Spider:
         check_type("name", name, (str, type(None)), "a string")
         if state is not None and scheduler is not None:
             raise ValueError("Give state or scheduler, not both: state is short for scheduler=Scheduler(state)")
-        if role is not None:
-            raise ValueError("role needs a state that several machines share")
+        scheduler = scheduler or Scheduler(state)
+        _check_role(role, name, scheduler)
         scope = Scope(site or Site(), sites or {}, allowed_domains, allow_private)
         seeds = checked_seeds(seeds)
         for seed in seeds if isinstance(seeds, list) else ():
@@ -115,7 +116,7 @@ class Spider:
             processor=processor,
             seeds=seeds,
             scope=scope,
-            scheduler=scheduler or Scheduler(state),
+            scheduler=scheduler,
             downloader=_checked_downloader(downloader, concurrency),
             functions=functions,
             outputs=outputs,
@@ -133,6 +134,7 @@ class Spider:
             append=append,
             fresh=fresh,
             unique=unique,
+            role=role,
             name=name,
             cache=None if cache is None else Path(cache).expanduser().absolute(),
         )
@@ -183,6 +185,8 @@ class Spider:
 
     def items(self) -> ItemStream:
         """Run the crawl, at the pace at which its items are taken."""
+        if self._plan.role == "master":
+            raise ValueError("items() yields what this node processes, and a master processes nothing; give it outputs")
 
         async def start(consumer: Consumer) -> Engine:
             await self._let_last_run_close()
@@ -256,6 +260,15 @@ class Spider:
 
     def __repr__(self) -> str:
         return f"<Spider {self.status}>"
+
+
+def _check_role(role: object, name: str | None, scheduler: Scheduler) -> None:
+    if role not in (None, "master", "worker"):
+        raise ValueError(f'role must be "master", "worker" or None, not {role!r}')
+    if is_shared(store := scheduler.store):
+        store.check_name(name)
+    elif role is not None:
+        raise ValueError("role needs a state that several machines share, such as state='redis://localhost'")
 
 
 def _checked_downloader(downloader: Any, concurrency: int) -> Downloader:

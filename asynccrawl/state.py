@@ -12,11 +12,11 @@ from .page import as_request
 from .redact import redact
 from .report import Stats
 from .request import Found, Request
-from .scheduler.admin import Admin, KeptFailure, Recurring, Summary, general_cause
+from .scheduler.admin import Admin, KeptFailure, Node, Recurring, Summary, general_cause
 from .scheduler.dispatcher import origin_facts
 from .scheduler.intake import Intake
 from .scheduler.scheduler import Scheduler, State
-from .scheduler.store import Entry
+from .scheduler.store import Entry, Order, is_shared
 from .scheduler.unique import ItemKeys
 from .scope import Scope
 from .site import Site
@@ -47,6 +47,8 @@ class CrawlState:
         check_type("name", name, (str, type(None)), "a string")
         check_flags(create=create)
         self._scheduler = state if isinstance(state, Scheduler) else Scheduler(state)
+        if is_shared(store := self._scheduler.store):
+            store.check_name(name)
         self._name = name
         self._create = create
         self._scope: Scope | None = None
@@ -77,6 +79,26 @@ class CrawlState:
         check_count("hosts", hosts, 0)
         async with self._admin() as admin:
             return await admin.summary(hosts)
+
+    async def nodes(self) -> list[Node]:
+        """The processes that are running the crawl. Only a crawl on Redis can have more than one."""
+        async with self._admin() as admin:
+            return await admin.nodes()
+
+    async def pause(self) -> None:
+        """Make every running node start no more requests. Like `resume` and `stop`, it leaves later runs alone."""
+        await self._order("pause")
+
+    async def resume(self) -> None:
+        await self._order("resume")
+
+    async def stop(self) -> None:
+        """Tell every running node to finish what is in flight and end. This does not wait for that."""
+        await self._order("stop")
+
+    async def _order(self, order: Order) -> None:
+        async with self._admin() as admin:
+            await admin.order(order)
 
     async def failures(self, *, cause: str | None = None, after: int = 0, limit: int = 100) -> list[KeptFailure]:
         """A page of failures, oldest first. For the next page, pass the last one's `id` as `after`."""

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import Server
 
-pytest_plugins = ["tests.servers"]
+pytest_plugins = ["tests.servers", "tests.redis_server"]
 
 
 @pytest.fixture(autouse=True)

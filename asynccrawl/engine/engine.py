@@ -7,16 +7,17 @@ from contextlib import AsyncExitStack, suppress
 from time import monotonic
 from typing import Any
 
-from ..job import Download
+from ..job import Download, Failed, Lease
 from ..pipelines import Console, Output
 from ..processor.stage import keep_busy, make_workers
 from ..report import Report, Stats
 from ..request import Request
-from ..scheduler.store import Settings
+from ..scheduler.store import Settings, is_shared
 from .activity import Watch
 from .events import Events, inside
 from .network import Network
 from .plan import Plan
+from .relay import RelayedOutputs
 from .seeding import Seeder, Seeds
 from .settling import Consumer, Settler
 from .writing import Outputs
@@ -42,7 +43,10 @@ class Engine:
         self._outputs: dict[str, Output] = plan.outputs
         if not (plan.outputs or plan.functions or consumer):
             self._outputs = {"console": Console()}
-        self._settler = Settler(plan, self.network, self.stats, self._events, consumer, bool(self._outputs))
+        if plan.role == "worker":
+            self._outputs = {}
+        journals = bool(self._outputs) or plan.role == "worker"
+        self._settler = Settler(plan, self.network, self.stats, self._events, consumer, journals)
         self.watch = Watch(plan, self.network, self._settler)
         self.seeder = Seeder(
             self.dispatcher,
@@ -56,11 +60,14 @@ class Engine:
             bool(plan.max_depth),
         )
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._writing = Outputs(plan, self._outputs, self.dispatcher, self._settler.given_up)
+        writing = RelayedOutputs if is_shared(self._store) else Outputs
+        self._writing = writing(plan, self._outputs, self.dispatcher, self._settler.given_up)
+        self.dispatcher.on_stop, self.dispatcher.on_doomed = self.stop, self._give_up
+        self.dispatcher.feeds_others = plan.role == "master"
         self._errors: list[BaseException] = []
         self._abandoned = asyncio.get_running_loop().create_future()
         self._reason = "stopped"
-        self._known = False
+        self._known = self._helps = False
         self.task = asyncio.create_task(self._run(), name="asynccrawl")
 
     async def result(self) -> Report:
@@ -119,14 +126,15 @@ class Engine:
             timeout=plan.process_timeout,
             fetch=self.network.fetcher.fetch,
         )
-        by_level = plan.max_depth is not None
-        settings = Settings(plan.name, tuple(self._outputs), plan.max_pages, by_level, plan.fresh, dispatcher.wake)
-        if plan.fresh:
+        if plan.role == "master":
+            workers = []
+        if plan.fresh and not is_shared(self._store):
             # An output that refuses a new crawl must say so while the old one can still be resumed.
             await self._writing.check_for_new_crawl()
-        opened = await self._store.open(settings)
+        opened = await self._store.open(self._settings())
         stack.push_async_callback(lambda: self._store.close(ended=self._reason != "stopped"))
-        plan.fresh, self._known = False, opened.known
+        plan.fresh, self._known = False, opened.known and opened.alone
+        self._helps = plan.role == "worker" or not opened.alone
         await self._writing.start(stack, opened, self._watch)
 
         plan.knowledge.jar.on_change = dispatcher.remember
@@ -139,13 +147,34 @@ class Engine:
 
         await self._events.tell("on_start", self._spider)
         await settler.given_up(opened.given_up)
-        self.seeder.start(plan.seeds)
-        for _ in range(plan.concurrency):
+        self.seeder.start([] if plan.role == "worker" else plan.seeds)
+        for _ in range(0 if plan.role == "master" else plan.concurrency):
             self._spawn(self._download())
         for worker in workers:
             self._spawn(keep_busy(worker, dispatcher.pages, settler.processed))
         if settler.live:
             self._spawn(settler.run_functions())
+
+    def _settings(self) -> Settings:
+        plan, dispatcher = self._plan, self.dispatcher
+        rules = {"function pipelines": plan.functions, "unique=": plan.unique, "max_depth=": plan.max_depth is not None}
+        return Settings(
+            plan.name,
+            tuple(self._outputs),
+            plan.max_pages,
+            plan.max_depth is not None,
+            plan.fresh,
+            dispatcher.wake,
+            role=plan.role,
+            keep_alive=plan.keep_alive,
+            rules=tuple(rule for rule, is_given in rules.items() if is_given),
+            is_patient=lambda: not dispatcher.stopping,
+            before_fresh=self._writing.check_for_new_crawl,
+        )
+
+    def _give_up(self, lease: Lease, failed: Failed) -> None:
+        if not self.closing:
+            self._spawn(self._settler.downloaded(lease, failed))
 
     async def _download(self) -> None:
         dispatcher, visit, settler = self.dispatcher, self.network.fetcher.visit, self._settler
@@ -236,6 +265,8 @@ class Engine:
         finished_before = self._known and self._reason == "finished" and not stats.requests
         if finished_before and not (stats.pages or stats.failed):
             log.warning("This crawl had already finished. To start again, make a new Spider with fresh=True")
+        # Among other nodes, it is no fault of this one if they left it no page.
+        has_worked = bool(stats.pages or finished_before or self._helps)
         return Report(
             pages=stats.pages,
             items=stats.items,
@@ -245,7 +276,7 @@ class Engine:
             failures=list(stats.failures),
             reason=self._reason,
             elapsed=elapsed,
-            ok=not stats.failed and self._reason != "hosts_down" and bool(stats.pages or finished_before),
+            ok=not stats.failed and self._reason != "hosts_down" and has_worked,
             hosts_down=self.network.fetcher.health.down() if stats.pending else {},
         )
 

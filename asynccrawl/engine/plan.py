@@ -10,6 +10,7 @@ from ..pipelines.output import Output
 from ..processor.stage import ExecutorChoice
 from ..processor.work import Processor
 from ..scheduler import Scheduler
+from ..scheduler.store import Role
 from ..scope import Scope
 from .seeding import Seeds
 
@@ -37,6 +38,7 @@ class Plan:
     append: bool
     fresh: bool
     unique: str | None
+    role: Role | None
     name: str | None
     cache: Path | None
     knowledge: Knowledge = field(default_factory=Knowledge)

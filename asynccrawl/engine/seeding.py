@@ -168,7 +168,7 @@ class Seeder:
         if isinstance(seeds, AsyncIterable) and getattr(seeds, "endless", None) is not False:
             timer = asyncio.get_running_loop().call_later(ROOTS_AWAITED_FOR, await_no_longer)
         try:
-            await self._feed(seeds, self._on_error)
+            await self._feed(seeds, self._on_error, in_program=timer is None)
         finally:
             if timer:
                 timer.cancel()
@@ -183,28 +183,28 @@ class Seeder:
         reading.set(self)
         try:
             if isinstance(seeds, AsyncIterable):
-                await self._read_async(seeds)
+                await self._read_async(seeds, in_program)
             else:
-                await self._read([seeds] if isinstance(seeds, str | Request) else seeds)
+                await self._read([seeds] if isinstance(seeds, str | Request) else seeds, in_program)
         except Exception as error:
             on_error(error)
         finally:
             self._dispatcher.holds -= 1
             self._dispatcher.wake()
 
-    async def _read(self, seeds: Iterable[Any]) -> None:
+    async def _read(self, seeds: Iterable[Any], in_program: bool) -> None:
         # A list costs no more in the store than where it is, and only there do its priorities count.
         lazy = not isinstance(seeds, list)
         for count, seed in enumerate(seeds, 1):
-            await self._add(seed)
+            await self._add(seed, in_program)
             if count % (CHUNK if lazy else _AT_ONCE) == 0:
                 await (self._room() if lazy else self._dispatcher.stored())
 
-    async def _read_async(self, seeds: AsyncIterable[Seed]) -> None:
+    async def _read_async(self, seeds: AsyncIterable[Seed], in_program: bool) -> None:
         count, iterator = 0, aiter(seeds)
         try:
             async for seed in iterator:
-                await self._add(seed)
+                await self._add(seed, in_program)
                 count += 1
                 if count % CHUNK == 0:
                     await self._room()
@@ -213,7 +213,7 @@ class Seeder:
             if iterator is not seeds and isinstance(iterator, AsyncGenerator):
                 await iterator.aclose()
 
-    async def _add(self, seed: Seed) -> None:
+    async def _add(self, seed: Seed, in_program: bool) -> None:
         try:
             request = checked_seed(seed)
         except ValueError as error:
@@ -221,7 +221,10 @@ class Seeder:
             if not isinstance(seed, str) or seed.strip():
                 await self.fail(seed if isinstance(seed, str) else seed.url, str(error))
         else:
-            self._dispatcher.add(self._intake.seed(request, own=not isinstance(request, Found)))
+            entries = self._intake.seed(request, own=not isinstance(request, Found))
+            for entry in entries if request.revisit else ():
+                entry.in_program = in_program
+            self._dispatcher.add(entries)
 
     async def _room(self) -> None:
         dispatcher = self._dispatcher

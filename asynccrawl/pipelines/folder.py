@@ -9,7 +9,7 @@ import aiofiles.os
 
 from ..disk import DiskThread
 from ..items import to_json
-from .appended import already_exists, naming, output_path
+from .appended import OutputChanged, already_exists, naming, output_path
 from .keys import Key, checked_key, keys_of, places_of
 from .output import Batch, Opening
 from .threads import in_thread
@@ -56,6 +56,9 @@ class JsonFolder:
             raise NotADirectoryError(f"The output {self.path} is a file, not a folder")
         if opening.mark is None and not (opening.overwrite or opening.append) and self._items():
             raise already_exists(self.path)
+        if opening.shared and opening.mark is not None and not self.path.exists():
+            # It is on another machine, and making it here would leave each with a part of the items.
+            raise OutputChanged.of(self.path)
 
     def _items(self) -> list[Path]:
         return [path for path in self.path.glob("*.json") if _is_item(path.name)]

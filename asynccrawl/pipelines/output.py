@@ -72,6 +72,7 @@ class Opening:
     append: bool = False
     durable: bool = False  # the state outlives this process
     unwritten: Batch = field(default_factory=lambda: Batch(0, []))  # what a crash may have left half written
+    shared: bool = False  # other machines may have written this output, and may take it over
 
 
 class Output(Protocol):

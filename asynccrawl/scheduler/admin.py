@@ -1,6 +1,8 @@
 """What `CrawlState` asks of a store. Every call may come while a crawl runs, unless it says otherwise."""
 
+import os
 import re
+import socket
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -10,7 +12,7 @@ from ..job import Failed, Job
 from ..redact import redact
 from ..report import Failure
 from ..request import Request
-from .store import Entry
+from .store import Entry, Order
 
 _PARTICULARS = re.compile(r"( \(\d+ attempts\))?( \(at \S+\))?$")
 
@@ -33,6 +35,20 @@ class Summary:
     total: Counts
     days: dict[date, Counts]  # by UTC, oldest first
     hosts: dict[str, int]  # the longest backlogs, longest first; requests in flight count, delayed ones do not
+    paused: bool = False  # it is running, and every node is paused
+
+
+@dataclass(frozen=True)
+class Node:
+    """A process that is running the crawl. Its counts are those of its present run."""
+
+    name: str
+    role: str | None
+    pages: int
+    items: int
+    failed: int
+    leased: int  # the requests that it is working on
+    seen: float  # seconds since it was last heard from
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +81,11 @@ class Recurring:
 class Admin(Protocol):
     async def summary(self, hosts: int) -> Summary: ...
 
+    async def nodes(self) -> list[Node]: ...
+
+    async def order(self, order: Order) -> None:
+        """Each node that is running gets it in a grant. Nothing replaces a stop, and no later run is affected."""
+
     async def failures(self, cause: str | None, after: int, limit: int) -> list[KeptFailure]:
         """Those with an id above `after`, oldest first. Here and in `retry`, `cause` is a key of `causes()`."""
 
@@ -90,6 +111,10 @@ class Admin(Protocol):
 
     async def forget_items(self, key_of: Callable[[bytes], bytes | None]) -> None:
         """Forget every item's key but those of the lines in the journal. Raises `StateError` while a crawl runs."""
+
+
+def node_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
 
 
 def general_cause(cause: str) -> str:

@@ -10,11 +10,13 @@ from ..report import Stats
 from ..urls import host_of, origin_of
 from .intake import Intake
 from .queues import PageQueue, QueuedRequest
-from .store import Changes, Committed, Demand, Done, Entry, Grant, Outcome, Store
+from .store import Changes, Committed, Demand, Done, Entry, Grant, Order, Outcome, Store, is_shared
 
 ORIGIN_FACT = "origin "
 
 _TIMER_GRAIN = 0.001
+
+Turns = list[tuple[asyncio.Future[Lease], Lease]]
 
 
 def origin_facts(entries: list[Entry]) -> dict[str, bytes | None]:
@@ -47,7 +49,11 @@ class Dispatcher:
         self.starved_since: float | None = None  # downloaders have had nothing to do since then
         self.on_step: list[Callable[[bool], None]] = []  # told whether nothing but outputs is left to do
         self.on_outcomes: Callable[[list[Outcome]], None] | None = None  # set while somebody is watching
+        self.on_stop: Callable[[], None] = lambda: None  # told when the store passes on an order to stop
+        self.on_doomed: Callable[[Lease, Failed], None] = self.settle
+        self.feeds_others = False  # the downloaders are on other nodes, so seeds are read as far ahead as they may be
         self._store = store
+        self._shared = store if is_shared(store) else None
         self._intake = intake
         self._stats = stats
         self._learn = learn
@@ -139,8 +145,7 @@ class Dispatcher:
             while True:
                 last = self._halting
                 self._woken.clear()
-                await self._commit()
-                grant = await self._lease()
+                grant = await self._step()
                 for notify in self.on_step:
                     notify(grant.pending == grant.shelved)
                 if last:
@@ -175,31 +180,50 @@ class Dispatcher:
         self._timer = None
         self._woken.set()
 
-    async def _commit(self) -> None:
+    async def _step(self) -> Grant:
         if pushed := self._intake.pushed_directly():
             self.add(pushed)
         changes, waiting = self._changes, len(self._stored)
-        if changes.paces or changes.outcomes or changes.entries or changes.facts:
+        if self._shared is not None:
             self._changes = Changes()
-            committed = await self._store.commit(changes)
-            stats = self._stats
-            self._count(committed)
-            self._unsettled -= len(changes.outcomes)
-            if self.on_outcomes:
-                self.on_outcomes(changes.outcomes)
-            for outcome in changes.outcomes:
-                verdict = outcome.verdict
-                if outcome.lease.id in committed.lost:
-                    continue
-                if type(verdict) is Done:
-                    stats.pages += 1
-                    stats.items += verdict.emitted
-                    if verdict.entries:
-                        self._intake.stored(verdict)
-                elif type(verdict) is Failed:
-                    stats.failed += 1
-                elif type(verdict) is Dropped:
-                    stats.dropped[verdict.reason] += 1
+            demand, turns = self._demand()
+            committed, grant = await self._shared.step(changes, demand)
+            self._committed(changes, committed)
+            self._tell_stored(waiting)
+            # What this node has noted meanwhile is newer.
+            for name in grant.facts.keys() & self._changes.facts.keys():
+                del grant.facts[name]
+        else:
+            if changes.paces or changes.outcomes or changes.entries or changes.facts:
+                self._changes = Changes()
+                self._committed(changes, await self._store.commit(changes))
+            self._tell_stored(waiting)
+            demand, turns = self._demand()
+            grant = await self._store.lease(demand)
+        self._granted(grant, demand, turns)
+        return grant
+
+    def _committed(self, changes: Changes, committed: Committed) -> None:
+        stats = self._stats
+        self._count(committed)
+        self._unsettled -= len(changes.outcomes)
+        if self.on_outcomes:
+            self.on_outcomes(changes.outcomes)
+        for outcome in changes.outcomes:
+            verdict = outcome.verdict
+            if outcome.lease.id in committed.lost:
+                continue
+            if type(verdict) is Done:
+                stats.pages += 1
+                stats.items += verdict.emitted
+                if verdict.entries:
+                    self._intake.stored(verdict)
+            elif type(verdict) is Failed:
+                stats.failed += 1
+            elif type(verdict) is Dropped:
+                stats.dropped[verdict.reason] += 1
+
+    def _tell_stored(self, waiting: int) -> None:
         for future in self._stored[:waiting]:
             if not future.done():
                 future.set_result(None)
@@ -212,7 +236,7 @@ class Dispatcher:
         stats.items -= committed.repeats
         stats.dropped_items += committed.repeats
 
-    async def _lease(self) -> Grant:
+    def _demand(self) -> tuple[Demand, Turns]:
         free_slots = self._concurrency - self._slots_in_use
         turns = list(self._turns.items()) if free_slots > 0 and not self._halting else []
         count = 0
@@ -222,7 +246,10 @@ class Dispatcher:
         changes = self._changes
         seeding = bool(self.holds or changes.entries)
         demand = Demand(free_slots, count, [turn for _, turn in turns], seeding, self.more_roots, self._halting)
-        grant = await self._store.lease(demand)
+        demand.paused, demand.stopping = self.paused, self.stopping
+        return demand, turns
+
+    def _granted(self, grant: Grant, demand: Demand, turns: Turns) -> None:
         self._stats.pending, self.shelved = grant.pending, grant.shelved
         if grant.committed:
             self._count(grant.committed)
@@ -239,14 +266,32 @@ class Dispatcher:
                     self._give_back(turn)
                 else:
                     future.set_result(turn)
-        if grant.leases or min(count, free_slots) <= 0:
+        for lease, failed in grant.doomed:
+            self._slots_in_use += 1
+            self._unsettled += 1
+            self._give_back(lease)
+            self.on_doomed(lease, failed)
+        if grant.by_workers:
+            self._stats.pages += grant.by_workers[0]
+            self._stats.items += grant.by_workers[1]
+            self._stats.failed += grant.by_workers[2]
+        if grant.order:
+            self._obey(grant.order)
+        if grant.leases or (min(demand.count, demand.slots) <= 0 and not self.feeds_others):
             self.starved_since = None
         elif self.starved_since is None:
             self.starved_since = monotonic()
-        return grant
+
+    def _obey(self, order: Order) -> None:
+        if order == "stop":
+            self.stopping = True
+            self.on_stop()
+        else:
+            self.paused = order == "pause"
+        self._woken.set()
 
     def _reason_to_end(self, grant: Grant) -> str | None:
-        if self._unsettled:
+        if self._unsettled or grant.draining:
             return None
         # Seeds may have come in while the store was answering.
         if grant.idle and not (self._keep_alive or self.holds or self._changes.entries or self._intake.has_pushed):

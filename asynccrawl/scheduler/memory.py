@@ -9,11 +9,11 @@ from time import monotonic, time
 
 from ..job import Again, Failed, Job, Lease
 from ..urls import host_of
-from .admin import Admin, day_of
+from .admin import Admin, Counts, day_of, tallied
 from .backlog import Backlog
 from .journal import Journal
 from .memory_admin import MemoryAdmin
-from .store import Changes, Committed, Demand, Done, Entry, Grant, Opened, Outcome, Seen, Settings, StateError
+from .store import Changes, Committed, Demand, Done, Entry, Grant, Opened, Order, Outcome, Seen, Settings, StateError
 from .unique import without_repeats
 
 
@@ -24,12 +24,15 @@ class MemoryStore:
         self.seen: Seen = set[bytes]() if seen is None else seen
         self.settings = Settings()
         self.running = False
+        self.paused = False
+        self.order: Order | None = None
+        self.before_run = Counts()
         self._ids = count(1)
         self._begin()
 
     def _begin(self) -> None:
         self._crawl = os.urandom(8).hex()
-        self._known = False
+        self.known = False
         self._processed = 0
         self._unfinished: Counter[int] = Counter()  # by depth; kept only when going level by level
         self._revisits: Counter[bytes] = Counter()  # the pending seeds that are marked `revisit`
@@ -54,16 +57,17 @@ class MemoryStore:
         if self.running:
             raise StateError("Another spider is running on this scheduler; give each spider its own")
         if settings.fresh:
-            if self._known:
+            if self.known:
                 self.seen.clear()
             self._begin()
         if settings.by_level != self.settings.by_level or settings.fresh:
             self._reorder(settings.by_level)
         self.settings, self.running = settings, True
+        self.paused, self.order, self.before_run = False, None, tallied(self.days)[0]
         self.journal.follow(settings.outputs)
         self.news = {name: fact for name, fact in self.facts.items() if fact is not None}
         self._left_over = set(self._revisits)
-        return Opened(self._crawl, self._known, dict(self.journal.marks))
+        return Opened(self._crawl, self.known, dict(self.journal.marks))
 
     def _reorder(self, by_level: bool) -> None:
         waiting = list(self.backlog.jobs())
@@ -111,7 +115,7 @@ class MemoryStore:
         elif key in self.seen and not job.field("revisit"):
             return False
         self.seen.add(key)
-        self._known = True
+        self.known = True
         self.queue(entry.host, job, now + job.field("delay") if job.fields and job.field("delay") else None)
         return True
 
@@ -203,7 +207,10 @@ class MemoryStore:
         room = min(demand.count, demand.slots - len(turns))
         if max_pages is not None:
             room = min(room, max_pages - self._processed - len(self.leased))
-        if self.journal.is_full:
+        order, self.order = self.order, None
+        if order is None:
+            self.paused = demand.paused
+        if self.journal.is_full or order in ("pause", "stop"):
             room = 0
         leases: list[Lease] = []
         while len(leases) < room and (lease := backlog.take(next(self._ids), deepest)):
@@ -218,7 +225,8 @@ class MemoryStore:
         idle = pending == set_aside and self.journal.is_written and not demand.seeding
         spent = max_pages is not None and self._processed >= max_pages
         news, self.news = self.news, {}
-        return Grant(leases, turns, None if due is None else due - now, pending, set_aside, idle, spent, news)
+        wake_in = None if due is None else due - now
+        return Grant(leases, turns, wake_in, pending, set_aside, idle, spent, news, order=order)
 
     async def claim(self, key: bytes, owner: bytes) -> bool:
         if key in self.seen:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from ..job import Failed, Job
 from ..urls import host_of
-from .admin import KeptFailure, Recurring, Summary, general_cause, tallied
-from .store import Entry, StateError
+from .admin import KeptFailure, Node, Recurring, Summary, general_cause, node_name, tallied
+from .store import Entry, Order, StateError
 
 if TYPE_CHECKING:
     from .memory import MemoryStore
@@ -24,7 +24,20 @@ class MemoryAdmin:
         backlogs = store.backlog.sizes() + Counter(lease.host for lease in store.leased.values())
         recurring = sum(job is not None for job in store.recurring.values())
         counts = (store.pending, len(store.journal.lines), len(store.failures), recurring)
-        return Summary(store.running, *counts, *tallied(store.days), dict(backlogs.most_common(hosts)))
+        paused = store.running and store.paused
+        return Summary(store.running, *counts, *tallied(store.days), dict(backlogs.most_common(hosts)), paused)
+
+    async def nodes(self) -> list[Node]:
+        store = self._store
+        now, before = tallied(store.days)[0], store.before_run
+        counts = (now.pages - before.pages, now.items - before.items, now.failed - before.failed)
+        return [Node(node_name(), None, *counts, len(store.leased), 0.0)] if store.running else []
+
+    async def order(self, order: Order) -> None:
+        store = self._store
+        if store.running and store.order != "stop":
+            store.order, store.paused = order, order == "pause"
+            store.settings.wake()
 
     def _failures(self, cause: str | None) -> Iterator[tuple[int, float, Job, Failed]]:
         return (kept for kept in self._store.failures.values() if cause in (None, general_cause(kept[3].cause)))
@@ -71,6 +84,7 @@ class MemoryAdmin:
     async def remember(self, requests: list[bytes], items: list[bytes]) -> None:
         for key in requests:
             self._store.seen.add(key)
+        self._store.known |= bool(requests)
         self._store.item_keys.update(items)
 
     async def forget_requests(self, key_of: Callable[[Job], bytes]) -> None:

@@ -54,8 +54,16 @@ def _store_for(state: State, seen: Seen | None) -> Store:
         return state  # type: ignore[return-value]
     check_type("state", state, (str, os.PathLike), "None, a path or a store")
     text = os.fspath(state)
+    if text.strip().lower().startswith(("redis://", "rediss://")):
+        if seen is not None:
+            raise ValueError("seen= lives in one process, and nodes on Redis must share what they have seen")
+        from .redis import RedisStore
+
+        return RedisStore(text)
     if "://" in text or text.strip() in ("", ":memory:"):
-        raise ValueError(f"state must be a file's path such as 'crawl.db', or None for memory, not {redact(text)!r}")
+        raise ValueError(
+            f"state must be a file's path such as 'crawl.db', a redis:// URL, or None for memory, not {redact(text)!r}"
+        )
     path = Path(text).expanduser().resolve()
     if text.endswith(("/", os.sep)) or path.is_dir():
         raise ValueError(f"state must be a file such as {str(path / 'crawl.db')!r}, and {text!r} is a folder")

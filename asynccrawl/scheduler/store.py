@@ -3,9 +3,9 @@
 Every call works on a batch. `commit` and `lease` are called by one task, in turn; the others may be called meanwhile.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol, TypeGuard
 
 from msgspec import Struct
 
@@ -15,9 +15,16 @@ from ..report import Failure
 if TYPE_CHECKING:
     from .admin import Admin
 
+Order = Literal["pause", "resume", "stop"]
+Role = Literal["master", "worker"]
+
 
 class StateError(Exception):
     """A crawl's state cannot be used: it is in use, missing, of another kind or version, or its disk has failed."""
+
+
+class CursorLost(Exception):
+    """This node was silent for so long that it no longer holds the output's cursor."""
 
 
 class Seen(Protocol):
@@ -37,6 +44,12 @@ class Settings(Struct, frozen=True):
     by_level: bool = False  # lease nothing while a shallower request is unfinished
     fresh: bool = False  # forget everything first
     wake: Callable[[], None] = lambda: None  # the store may call it, on the loop, when a `lease` would bring news
+    # The rest is for a store that nodes share.
+    role: Role | None = None
+    keep_alive: bool = False
+    rules: tuple[str, ...] = ()  # which of the arguments that act where pages are processed this node was given
+    is_patient: Callable[[], bool] = lambda: True  # whether to wait out an outage, however long
+    before_fresh: Callable[[], Awaitable[None]] | None = None  # may refuse, if `fresh` does come to forget everything
 
 
 class Opened(Struct):
@@ -44,6 +57,15 @@ class Opened(Struct):
     known: bool  # the state has accepted requests before
     marks: dict[str, bytes | None]  # for each output that has been advanced before, what it last left
     given_up: list[Failure] = []  # requests that failed just now, because the process kept dying of them
+    elsewhere: set[str] = set()  # the outputs whose cursors other nodes hold
+    alone: bool = True  # no other node that has outputs is running
+
+
+class Held(Struct):
+    """An output's cursor, which this node has taken."""
+
+    was_advanced: bool
+    mark: bytes | None
 
 
 class Entry(Struct, gc=False):
@@ -56,6 +78,7 @@ class Entry(Struct, gc=False):
     key: bytes
     host: str
     job: Job
+    in_program: bool = False  # a `revisit` seed that every node which runs the same program will offer
 
 
 class Done(Struct, gc=False):
@@ -95,6 +118,8 @@ class Demand(Struct):
     seeding: bool  # this node has open seed sources, so the crawl is not idle
     more_roots: bool  # seeds are about to arrive, so under `by_level` nothing deeper may start
     last: bool = False  # the run ends with this call, so its counts must be complete
+    paused: bool = False
+    stopping: bool = False
 
 
 class Grant(Struct):
@@ -107,6 +132,10 @@ class Grant(Struct):
     spent: bool  # `max_pages` pages have been processed
     facts: dict[str, bytes | None] = {}  # those that this node has not had yet: all of them in a run's first grant
     committed: Committed | None = None  # what a store that writes behind has decided since it last said
+    order: Order | None = None  # from `CrawlState`; it is given once
+    draining: bool = False  # nodes that were stopped with this one still have pages to commit
+    doomed: list[tuple[Lease, Failed]] = []  # leases that are not to be run, because nodes keep dying of them
+    by_workers: tuple[int, int, int] | None = None  # for a master: pages, items and failures since its last grant
 
 
 class Store(Protocol):
@@ -119,8 +148,8 @@ class Store(Protocol):
     async def lease(self, demand: Demand) -> Grant:
         """Hand out the best requests of ready hosts, and renew the leases that this node holds.
 
-        The order is level, priority, the least busy host, then arrival. A host that has sent no `Pace` yet gets one gated
-        lease. Nothing is leased while the journal is full, or beyond `max_pages`, of which a lease reserves one.
+        The order is level, priority, the least busy host, then arrival. A host that has sent no `Pace` yet gets one
+        gated lease. Nothing is leased while the journal is full, or beyond `max_pages`, of which a lease reserves one.
         """
 
     async def claim(self, key: bytes, owner: bytes) -> bool:
@@ -143,3 +172,21 @@ class Store(Protocol):
 
     def admin(self, name: str | None, create: bool) -> AbstractAsyncContextManager["Admin"]:
         """The other side of the same state. It needs no `open`. Unless `create`, a missing state is a `StateError`."""
+
+
+class SharedStore(Store, Protocol):
+    """A store that several nodes use at once. `read_items` and `advance` may raise `CursorLost`."""
+
+    def check_name(self, name: str | None) -> None: ...
+
+    async def step(self, changes: Changes, demand: Demand) -> tuple[Committed, Grant]:
+        """`commit` and `lease` in one round trip."""
+
+    async def take_output(self, output: str) -> Held | None:
+        """None if another node holds its cursor, or there is nothing to write."""
+
+    async def release_output(self, output: str) -> None: ...
+
+
+def is_shared(store: Store) -> TypeGuard[SharedStore]:
+    return hasattr(store, "take_output")

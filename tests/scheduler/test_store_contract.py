@@ -1,6 +1,7 @@
 """What every store must do. A new store joins by adding a line to `STORES`, and a fixture that gives its `state`."""
 
 import asyncio
+import os
 import random
 from datetime import UTC, datetime
 
@@ -21,6 +22,7 @@ STORES = {
     "sqlite": ("in_file", lambda: None),
     "sqlite-bloom": ("in_file", lambda: BloomFilter(50)),
     "sqlite-set": ("in_file", set),
+    "redis": ("redis_url", lambda: None),
 }
 
 
@@ -441,6 +443,48 @@ async def test_the_summary_adds_up(crawl):
         assert (datetime.now(UTC).date() - max(summary.days)).days in (0, 1)
         await crawl.stop()
         assert not (await admin.summary(1)).running
+
+
+async def test_an_order_reaches_the_running_node_once_and_no_later_run(crawl):
+    async def next_order():
+        async with asyncio.timeout(10):
+            while (grant := await crawl.grant()).order is None:
+                await asyncio.sleep(0.005)
+        return grant.order
+
+    async with crawl.admin() as admin:
+        await admin.order("pause")
+        assert (await admin.summary(0)).paused
+        assert await next_order() == "pause"
+        await admin.order("resume")
+        assert await next_order() == "resume"
+        assert ((await crawl.settled()).order, (await admin.summary(0)).paused) == (None, False)
+        await admin.order("stop")
+        await admin.order("resume")
+        assert await next_order() == "stop"
+        await crawl.start()
+        await admin.order("pause")
+        await crawl.stop()
+        await admin.order("stop")
+        await crawl.start()
+        assert ((await crawl.settled()).order, (await admin.summary(0)).paused) == (None, False)
+
+
+async def test_a_node_is_listed_with_the_counts_of_its_run(crawl):
+    await crawl.add("a1", "a2", "a3", "a4")
+    await crawl.end((await crawl.take(1))[0])
+    await crawl.start()
+    first, second, _ = await crawl.take()
+    await crawl.end(first, done(items=[b"1", b"2"]))
+    await crawl.end(second, Failed("HTTP 500"))
+    await crawl.settled()
+    async with crawl.admin() as admin:
+        [node] = await admin.nodes()
+        assert (node.role, node.pages, node.items, node.failed, node.leased) == (None, 1, 2, 1, 1)
+        assert str(os.getpid()) in node.name
+        assert 0 <= node.seen < 10
+        await crawl.stop()
+        assert await admin.nodes() == []
 
 
 async def test_failures_are_paged_counted_by_cause_and_retried(crawl):

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from time import time
 from typing import Any, Self, TypeVar
 
 import msgspec
 
 from ...disk import DiskThread
 from ...job import Failed, Job
-from ..admin import KeptFailure, Recurring, Summary, tallied
-from ..store import Entry, StateError
+from ..admin import KeptFailure, Node, Recurring, Summary, tallied
+from ..store import Entry, Order, StateError
 from .file import CrawlLock, connect, explained, for_rows
 from .keys import KeyLog
 from .ledger import Ledger
@@ -67,17 +68,36 @@ class SqliteAdmin:
                 "(SELECT count(job) FROM recurring)"
             ).fetchone()
             busiest = "SELECT host, sum(waiting) AS n FROM hosts GROUP BY host HAVING n ORDER BY n DESC, host LIMIT ?"
+            running = CrawlLock(self._path).is_held()
             return Summary(
-                CrawlLock(self._path).is_held(),
+                running,
                 waiting + header.asleep,
                 header.journal_stop - header.journal_start,
                 failures,
                 recurring,
                 *tallied({day: counts for day, *counts in db.execute("SELECT * FROM days")}),
                 dict(db.execute(busiest, (hosts,))),
+                running and header.paused,
             )
 
         return await self._transact(read, write=False)
+
+    async def nodes(self) -> list[Node]:
+        def read(ledger: Ledger) -> list[Node]:
+            header = ledger.header
+            if not (header.node and CrawlLock(self._path).is_held()):
+                return []
+            pages, items, failed, _ = header.counts
+            return [Node(header.node, None, pages, items, failed, len(header.flight), max(0.0, time() - header.heard))]
+
+        return await self._transact(read, write=False)
+
+    async def order(self, order: Order) -> None:
+        def give(ledger: Ledger) -> None:
+            if ledger.header.order != "stop":
+                ledger.header.order, ledger.header.paused = order, order == "pause"
+
+        await self._transact(give)
 
     async def failures(self, cause: str | None, after: int, limit: int) -> list[KeptFailure]:
         select = f"SELECT id, at, job, failed FROM failures WHERE {_of_cause(cause)} AND id > ?2 ORDER BY id LIMIT ?3"
@@ -138,6 +158,7 @@ class SqliteAdmin:
     async def remember(self, requests: list[bytes], items: list[bytes]) -> None:
         def remember(ledger: Ledger) -> None:
             ledger.seen.add(set(requests) - ledger.seen.among(requests) if requests else ())
+            ledger.header.known |= bool(requests)
             ledger.item_keys.add(items)
 
         await self._transact(remember)

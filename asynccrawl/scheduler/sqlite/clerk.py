@@ -12,9 +12,10 @@ from msgspec import Struct, field
 from ...job import Again, Dropped, Failed, Job
 from ...redact import redact
 from ...report import Failure
+from ..admin import node_name
 from ..bloom import BloomFilter
 from ..journal import Journal
-from ..store import Committed, Done, Entry, Opened, Settings, StateError
+from ..store import Committed, Done, Entry, Opened, Order, Settings, StateError
 from ..unique import without_repeats
 from .file import TABLES, CrawlLock, connect, explained, for_rows
 from .keys import KeyLog, KeyTable
@@ -52,6 +53,7 @@ class Step(Struct):
     wanted: list[tuple[str, str]] = []
     share: int = 0
     ended: bool = False
+    paused: bool = False
 
 
 class Result(Struct):
@@ -68,6 +70,7 @@ class Result(Struct):
     asleep: int = 0
     due: float | None = None
     asleep_level: int | None = None
+    order: Order | None = None
 
 
 class Resumed(Struct):
@@ -99,6 +102,8 @@ class Clerk:
                 self._check_name()
                 self._adopt_seen()
                 header.run += 1
+                header.node, header.heard, header.counts = node_name(), time(), [0, 0, 0, 0]
+                header.paused, header.order = False, None
                 header.by_level = settings.by_level
                 db.execute("DELETE FROM hosts WHERE NOT waiting")
                 db.execute("DELETE FROM rests WHERE until < ?", (time(),))
@@ -204,10 +209,21 @@ class Clerk:
                 self._advance(step.cursors)
             result.due, result.asleep_level = ledger.wake()
             header.flight = step.flight
+            self._report_in(step, result)
             if step.ended:
                 header.processed = 0
         result.growth, result.queued, result.asleep = ledger.growth, ledger.queued, header.asleep
         return result
+
+    def _report_in(self, step: Step, result: Result) -> None:
+        header = self._ledger.header
+        header.counts = [sum(pair) for pair in zip(header.counts, self._ledger.today, strict=True)]
+        result.order, header.order = header.order, None
+        if result.order is None:
+            header.paused = step.paused
+        # Not at every look, or a crawl with nothing to do would write all the time.
+        if abs(time() - header.heard) >= 1:
+            header.heard = time()
 
     def _read_on(self, wanted: list[tuple[str, str]], share: int) -> list[tuple[str, list[Row], str | None]]:
         fills = []

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from xxhash import xxh3_128_digest
 
 from ...job import Job
+from ..store import Order
 
 pack = msgspec.msgpack.Encoder().encode
 unpack_job = msgspec.msgpack.Decoder(Job).decode
@@ -68,3 +69,9 @@ class Header(Struct):
     seen_is_logged: bool = False
     bloom: tuple[int, float] | None = None  # capacity and error rate
     seen_epoch: str = field(default_factory=new_name)  # changes when the log starts over
+    # Of the latest run.
+    node: str = ""
+    heard: float = 0
+    counts: list[int] = []  # the fields of `Counts`
+    paused: bool = False
+    order: Order | None = None  # that it has yet to read

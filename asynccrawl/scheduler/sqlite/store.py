@@ -15,7 +15,7 @@ from ...disk import DiskThread
 from ...job import Again, Job, Lease, Pace
 from ...urls import host_of
 from ..admin import Admin
-from ..store import Changes, Committed, Demand, Done, Grant, Opened, Seen, Settings, StateError
+from ..store import Changes, Committed, Demand, Done, Grant, Opened, Order, Seen, Settings, StateError
 from .admin import SqliteAdmin
 from .clerk import Clerk, Result, Resumed, Step
 from .keys import KeyLog
@@ -120,6 +120,8 @@ class _Run:
         self._facts: dict[str, bytes | None] = {}
         self._slots = 1  # the most that were asked for, which bounds the outcomes that a kill can undo
         self._alone: int | None = None
+        self._order: Order | None = None
+        self._paused = False
         self._starved = False  # more could be leased once the file has been written and read
 
     async def open(self, log: KeyLog) -> Opened:
@@ -160,6 +162,7 @@ class _Run:
         self._saving, self._open = self._open, _Group()
         step = self._saving.step
         step.flight = [place for place, _ in self._leased.values()]
+        step.paused = self._paused
         step.wanted, step.share = self._window.wanted(), self._window.share
         self._looked = monotonic()
         self._disk.run(self._clerk.step, step).add_done_callback(self._end_save)
@@ -177,7 +180,8 @@ class _Run:
             self._settings.wake()
         else:
             self._window.out.difference_update([outcome[0] for outcome in group.step.outcomes])
-            if result.growth or result.fills or result.lines or result.facts or result.asleep != before.asleep:
+            has_news = result.lines or result.facts or result.order
+            if result.growth or result.fills or has_news or result.asleep != before.asleep:
                 self._settings.wake()
             if self._open.is_needed:
                 self._need_save(urgent=False)
@@ -200,6 +204,8 @@ class _Run:
         untold.duplicates += result.committed.duplicates
         untold.repeats += result.committed.repeats
         self._latest = result
+        if result.order and self._order != "stop":
+            self._order, self._paused = result.order, result.order == "pause"
 
     def _tell(self) -> Committed:
         untold, self._untold = self._untold, Committed(0, 0)
@@ -255,6 +261,8 @@ class _Run:
         self._check()
         window, hosts = self._window, self._window.hosts
         self._slots = max(self._slots, demand.slots)
+        if self._order is None:
+            self._paused = demand.paused
         if demand.last:
             await self._save()
         elif self._saving is not None and len(self._open.step.outcomes) >= 2 * self._slots:
@@ -286,7 +294,8 @@ class _Run:
         idle = pending == shelved and self._journal.is_written and not (demand.seeding or self._unsaved())
         spent = self._settings.max_pages is not None and self._processed >= self._settings.max_pages
         facts, self._facts = self._facts, {}
-        return Grant(leases, turns, min(waits), pending, shelved, idle, spent, facts, self._tell())
+        order, self._order = self._order, None
+        return Grant(leases, turns, min(waits), pending, shelved, idle, spent, facts, self._tell(), order)
 
     def _pending(self) -> int:
         return self._window.size + self._latest.asleep - sum(group.finished for group in self._unsaved())
@@ -299,7 +308,7 @@ class _Run:
         self._starved = False
         if settings.max_pages is not None:
             room = min(room, settings.max_pages - self._processed - len(leased))
-        if room <= 0 or self._journal.is_full:
+        if room <= 0 or self._journal.is_full or self._order in ("pause", "stop"):
             return []
         unsaved = self._unsaved()
         best_unsaved = min((group.best for group in unsaved), default="~")
