@@ -2,9 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +15,7 @@ from .engine.activity import Activity
 from .engine.engine import Engine
 from .engine.events import EVENTS, inside
 from .engine.network import Errands
+from .engine.order import Order
 from .engine.plan import Plan
 from .engine.script import run_script
 from .engine.seeding import Seeds, checked_seeds
@@ -34,19 +34,6 @@ from .scope import Scope
 from .site import Site
 from .state import CrawlState
 from .urls import origin_of
-
-
-class Order:
-    """What `pause`, `resume` and `stop` return. The order is given already; awaiting it waits for a stop to end."""
-
-    def __init__(self, engine: Engine | None = None) -> None:
-        self._engine = engine
-
-    def __await__(self) -> Generator[Any, None, None]:
-        engine = self._engine
-        # The crawl cannot drain while its own processor, listener or consumer is waiting for that.
-        if engine is not None and not engine.has_consumer and inside.get() is not engine:
-            yield from asyncio.wait([engine.task]).__await__()
 
 
 class Spider:
@@ -222,26 +209,14 @@ class Spider:
 
     def pause(self) -> Order:
         """Start no more requests. Those in flight are finished."""
-        self._steer(lambda engine: engine.pause(True))
-        return Order()
+        return Order(lambda: self._engine, lambda engine: engine.pause(True))
 
     def resume(self) -> Order:
-        self._steer(lambda engine: engine.pause(False))
-        return Order()
+        return Order(lambda: self._engine, lambda engine: engine.pause(False))
 
     def stop(self) -> Order:
         """Finish what is in flight, write it out, and end the run. The rest stays pending."""
-        self._steer(Engine.stop)
-        return Order(self._engine)
-
-    def _steer(self, order: Callable[[Engine], None]) -> None:
-        """Safe from any thread, a processor's included."""
-        engine = self._engine
-        if engine is not None and not engine.task.done():
-            with suppress(RuntimeError):
-                if asyncio.get_running_loop() is engine.task.get_loop():
-                    return order(engine)
-            engine.task.get_loop().call_soon_threadsafe(order, engine)
+        return Order(lambda: self._engine, Engine.stop)
 
     async def _let_last_run_close(self) -> None:
         """Leaving a bare `async for` over `items()` closes its crawl a few turns of the loop later."""

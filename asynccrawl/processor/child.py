@@ -55,9 +55,10 @@ class _Collector(logging.Handler):
 
 
 def main(channel_fd: int, shared_fd: int, lifeline_fd: int) -> None:
-    # Ctrl-C and a service manager's SIGTERM reach the whole group, and the parent decides how the crawl ends.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # A service manager signals every process, and the parent decides how the crawl ends. A handler, unlike SIG_IGN, is
+    # not inherited by programs that the processor starts.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
     for fd in (channel_fd, shared_fd, lifeline_fd):
         os.set_inheritable(fd, False)
     _die_with_parent(lifeline_fd)

@@ -89,7 +89,8 @@ class ProcessWorker:
             self._held.callback(self._progress.release)
             fds = (theirs.fileno(), shared.fileno(), their_lifeline)
             command = [sys.executable, "-c", _START.format(__package__), *map(str, (*fds, *sys.path))]
-            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=fds)
+            # In a session of its own, so that Ctrl-C cannot reach it while it starts.
+            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=fds, start_new_session=True)
         self._busy = True
         _, self._channel = await asyncio.get_running_loop().create_unix_connection(_Channel, sock=ours)
         setup = Setup(self._shipped, self._live, [os.fsencode(part) for part in sys.argv], _log_levels())

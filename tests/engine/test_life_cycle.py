@@ -96,6 +96,16 @@ async def test_keep_alive_waits_for_more(serve):
     assert (await run).pages == 2
 
 
+async def test_a_stop_right_after_the_start_is_not_missed():
+    spider = Spider(emit_and_follow, keep_alive=True)
+    run = asyncio.create_task(spider.run())
+    await spider.stop()
+    assert (await run).reason == "stopped"
+    run = asyncio.create_task(spider.run())
+    await asyncio.create_task(spider.stop())
+    assert (await run).reason == "stopped"
+
+
 async def test_a_cancelled_run_loses_and_doubles_nothing(serve):
     server = await serve({"/": links(*(f"/{n}" for n in range(400))), "*": ""})
     spider = Spider(emit_and_follow, server.url(), pipelines=[items := Collected()])
