@@ -120,9 +120,14 @@ class AppendedFile:
     async def open(self, stack: AsyncExitStack, disk: DiskThread, durable: bool) -> None:
         self._disk, self._durable = disk, durable
         await disk.run(lambda: self.path.parent.mkdir(parents=True, exist_ok=True))
-        self._file = await seen_through(stack.enter_async_context(aiofiles.open(self.path, "ab", 0, executor=disk)))
+        await seen_through(self._open(stack))
         await disk.run(self._lock, self._file)
         await self._file.truncate(self.size)
+
+    async def _open(self, stack: AsyncExitStack) -> None:
+        # Not as a context manager, which would close the file on the loop's own executor and leave its thread behind.
+        self._file = await aiofiles.open(self.path, "ab", 0, executor=self._disk)
+        stack.push_async_callback(self._file.close)
 
     async def append(self, data: bytes) -> None:
         # A look at the inode takes less time than handing it to a thread would.

@@ -1,14 +1,17 @@
 """Items as CSV that a spreadsheet opens right."""
 
+import codecs
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from types import NoneType
 from typing import Any, BinaryIO
 
 from ..items import to_json
-from .spooled import Batches, Spooled
+from .output import Batch
+from .spooled import Blocks, Spooled, batches_in
 
 # A spreadsheet runs a cell that starts so. A negative number is harmless, and a program should be able to read it.
 _is_formula = re.compile(r"(?!-\d+(\.\d+)?([eE][-+]?\d+)?\Z)([\t\r]|\s*[-=+@＝＋－＠])").match
@@ -20,21 +23,13 @@ _AS_IT_WAS = b"\t{}"
 class Csv(Spooled):
     """The columns are the fields of all items, in the order in which they first came."""
 
-    def _build(self, batches: Batches, file: BinaryIO) -> None:
-        names = dict.fromkeys(chain.from_iterable(chain.from_iterable(batches())))
-        # Without the byte order mark, Excel reads UTF-8 as the machine's own code page.
-        file.write("\ufeff".encode())
-        if not names:
-            return
-        _write(file, [map(_cell, names)])
-        for batch in batches():
-            _write(
-                file,
-                (
-                    map(item.get, names) if entry.endswith(_AS_IT_WAS) else map(_cell, map(item.get, names))
-                    for item, entry in zip(batch, batch.entries, strict=True)
-                ),
-            )
+    def _build(self, blocks: Blocks, file: BinaryIO) -> None:
+        # Most often the first items have every field, and then the spool is read only once.
+        names = _fields(islice(batches_in(blocks), 1))
+        if not _write(names, batches_in(blocks), file):
+            file.seek(0)
+            file.truncate()
+            _write(_fields(batches_in(blocks)), batches_in(blocks), file)
 
     def _read(self) -> Iterator[bytes]:
         try:
@@ -60,13 +55,49 @@ class Csv(Spooled):
             yield to_json(dict(zip(names, row + [""] * len(names), strict=False))) + _AS_IT_WAS
 
 
-def _write(file: BinaryIO, rows: Iterable[Iterable[Any]]) -> None:
-    text = io.StringIO(newline="")
-    csv.writer(text).writerows(rows)
-    file.write(text.getvalue().encode())
+def _fields(batches: Iterable[Batch]) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(chain.from_iterable(batches))))
 
 
-def _cell(value: Any) -> Any:
+def _write(names: list[str], batches: Iterable[Batch], file: BinaryIO) -> bool:
+    """False if an item has a field that is not in `names`. The csv module is too slow on long texts."""
+    # Without the byte order mark, Excel reads UTF-8 as the machine's own code page.
+    file.write(codecs.BOM_UTF8 + (_rows([[_cell(name)] for name in names]) if names else b""))
+    for batch in batches:
+        columns = batch.columns()
+        if columns.keys() - names:
+            return False
+        cells = [_cells(columns.get(name) or [None] * len(batch), batch) for name in names]
+        file.write(_rows(cells))
+    return True
+
+
+def _rows(columns: list[list[str]]) -> bytes:
+    # A blank line would be no row at all.
+    return b"".join([(",".join(row) or '""').encode() + b"\r\n" for row in zip(*columns, strict=True)])
+
+
+def _cells(values: Sequence[Any], batch: Batch) -> list[str]:
+    if set(map(type, values)) <= {str, NoneType}:
+        texts = [value or "" for value in values]
+        starts = {text[:1] for text in texts}
+        if not any(start.isspace() or _is_formula(start) for start in starts) and not _needs_quotes("".join(texts)):
+            return texts
+    return [
+        _quoted(value or "") if entry.endswith(_AS_IT_WAS) else _cell(value)
+        for value, entry in zip(values, batch.entries, strict=True)
+    ]
+
+
+def _cell(value: Any) -> str:
     if type(value) is str:
-        return "'" + value if _is_formula(value) else value
-    return to_json(value).decode() if isinstance(value, bool | list | dict) else value
+        return _quoted("'" + value if _is_formula(value) else value)
+    return "" if value is None else _quoted(to_json(value).decode())
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text
+
+
+def _needs_quotes(text: str) -> bool:
+    return "," in text or '"' in text or "\n" in text or "\r" in text

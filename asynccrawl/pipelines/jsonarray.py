@@ -1,19 +1,21 @@
 """Items in one JSON array."""
 
+import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
 import msgspec
 
-from .spooled import Batches, Spooled
+from .spooled import Blocks, Spooled
 
 
 class JsonArray(Spooled):
-    def _build(self, batches: Batches, file: BinaryIO) -> None:
-        file.write(b"[")
-        for batch in batches():
-            file.write(b",\n" if batch.start else b"\n")
-            file.write(b",\n".join(batch.lines))
+    def _build(self, blocks: Blocks, file: BinaryIO) -> None:
+        file.write(b"[\n")
+        for block in blocks():
+            file.write(block.replace(b"\n", b",\n"))
+        if file.tell() > 2:
+            file.seek(-2, os.SEEK_CUR)
         file.write(b"\n]\n")
 
     def _read(self) -> Iterator[bytes]:

@@ -39,4 +39,5 @@ def keys_of(items: Batch, key: tuple[str, ...]) -> dict[int, tuple[Any, ...]]:
 
 def places_of(items: Batch, crawl: str) -> list[str]:
     """Names that are unique among all crawls, and that sort in the journal's order."""
-    return [f"{crawl}-{place:012d}" for place in range(items.start, items.start + len(items))]
+    form = crawl.replace("%", "%%") + "-%012d"
+    return list(map(form.__mod__, range(items.start, items.start + len(items))))

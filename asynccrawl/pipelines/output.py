@@ -3,17 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any, Protocol, overload
 
 import msgspec
 
-from ..items import json_of
 from ..kinds import Kind
 from ..remote.outage import Outage as Outage
 
 _decode = msgspec.json.Decoder().decode
 _decode_hints = lru_cache(1024)(_decode)
-_TAB = ord("\t")
 
 
 class Batch(Sequence[dict[str, Any]]):
@@ -31,7 +30,7 @@ class Batch(Sequence[dict[str, Any]]):
     @cached_property
     def lines(self) -> list[bytes]:
         """Each item as JSON."""
-        return [json_of(entry) if _TAB in entry else entry for entry in self.entries]
+        return [entry.rpartition(b"\t")[0] or entry for entry in self.entries]
 
     @cached_property
     def hints(self) -> list[dict[str, Kind]]:
@@ -41,6 +40,18 @@ class Batch(Sequence[dict[str, Any]]):
             none if len(line) == len(entry) else _decode_hints(entry[len(line) :])
             for line, entry in zip(self.lines, self.entries, strict=True)
         ]
+
+    @cached_property
+    def fields(self) -> tuple[str, ...] | None:
+        """The names of every item's fields, if all have the same in the same order."""
+        shapes = set(map(tuple, self._items))
+        return shapes.pop() if len(shapes) == 1 else None
+
+    def columns(self) -> dict[str, Sequence[Any]]:
+        """For each field that any item has, its value in every item, or None."""
+        if self.fields is not None:
+            return dict(zip(self.fields, zip(*map(dict.values, self._items), strict=True), strict=True))
+        return {name: [item.get(name) for item in self] for name in dict.fromkeys(chain.from_iterable(self))}
 
     @cached_property
     def _items(self) -> list[dict[str, Any]]:

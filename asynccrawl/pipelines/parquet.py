@@ -1,7 +1,8 @@
 """Items as Parquet, with a type for each column that holds all of its values unchanged."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
@@ -15,38 +16,53 @@ from ..extras import require
 from ..items import encode, to_json
 from ..kinds import JSON_KINDS, SPELT_KINDS, Kind, kind_of
 from .output import Batch
-from .spooled import Batches, Spooled
+from .spooled import Blocks, Spooled, batches_in
 
 _ROW_GROUP_BYTES = 32 * 2**20
 _STRINGS = {"text", *SPELT_KINDS.values()}
 
 
 class Parquet(Spooled):
+    _needs_hints = True
+
     def __init__(self, path: str | os.PathLike[str], *, every: float = 30) -> None:
         super().__init__(path, every=every)
         self._arrow, self._parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
 
-    def _build(self, batches: Batches, file: BinaryIO) -> None:
-        arrow = self._arrow
+    def _build(self, blocks: Blocks, file: BinaryIO) -> None:
+        # Most often the first items settle every type, and then the spool is read only once.
         columns: dict[str, _Column] = {}
-        for batch in batches():
-            hinted = set(chain.from_iterable(batch.hints))
-            for name in dict.fromkeys(chain.from_iterable(batch)):
-                hints = [hints.get(name) for hints in batch.hints] if name in hinted else None
-                columns.setdefault(name, _Column()).survey(_values(batch, name), hints)
-        schema = arrow.schema([(name, column.choose_type(arrow)) for name, column in columns.items()])
-        with self._parquet.ParquetWriter(file, schema) as writer:
-            group: list[Any] = []
-            held = 0
-            for batch in batches():
-                arrays = [column.array(arrow, _values(batch, name)) for name, column in columns.items()]
+        batches = batches_in(blocks)
+        if not self._write(columns, batches, file):
+            for batch in batches:
+                _survey(columns, batch)
+            file.seek(0)
+            file.truncate()
+            self._write(columns, batches_in(blocks), file)
+
+    def _write(self, columns: dict[str, "_Column"], batches: Iterator[Batch], file: BinaryIO) -> bool:
+        """False if a batch needs other types than those before it."""
+        arrow = self._arrow
+        with ExitStack() as stack:
+            writer, group, held = None, [], 0
+            for batch in batches:
+                values = _survey(columns, batch)
+                schema = arrow.schema([(name, column.choose_type(arrow)) for name, column in columns.items()])
+                writer = writer or stack.enter_context(self._parquet.ParquetWriter(file, schema))
+                if schema != writer.schema:
+                    return False
+                nulls = [None] * len(batch)
+                arrays = [column.array(arrow, values.get(name, nulls)) for name, column in columns.items()]
                 group.append(arrow.record_batch(arrays, schema=schema))
-                held += group[-1].nbytes
+                held += group[-1].get_total_buffer_size()
                 if held >= _ROW_GROUP_BYTES:
                     writer.write_table(arrow.Table.from_batches(group))
                     group, held = [], 0
-            if group:
+            if writer is None:
+                self._parquet.write_table(arrow.table({}), file)
+            elif group:
                 writer.write_table(arrow.Table.from_batches(group))
+        return True
 
     def _read(self) -> Iterator[bytes]:
         with self._parquet.ParquetFile(self.path) as file:
@@ -56,8 +72,12 @@ class Parquet(Spooled):
                     yield encode(item | {name: msgspec.json.decode(item[name] or "null") for name in as_json})
 
 
-def _values(batch: Batch, name: str) -> list[Any]:
-    return [item.get(name) for item in batch]
+def _survey(columns: dict[str, "_Column"], batch: Batch) -> dict[str, Sequence[Any]]:
+    values, hinted = batch.columns(), set(chain.from_iterable(batch.hints))
+    for name, held in values.items():
+        hints = [hints.get(name) for hints in batch.hints] if name in hinted else None
+        columns.setdefault(name, _Column()).survey(held, hints)
+    return values
 
 
 @dataclass
@@ -70,7 +90,7 @@ class _Column:
     scale: int = 0
     zoned: set[bool] = field(default_factory=set)
 
-    def survey(self, values: list[Any], hints: list[Kind | None] | None) -> None:
+    def survey(self, values: Sequence[Any], hints: list[Kind | None] | None) -> None:
         types = set(map(type, values)) - {NoneType}
         if hints is None:
             self.kinds.update(JSON_KINDS[held] for held in types)
@@ -85,19 +105,20 @@ class _Column:
             integers += [element for element in elements if type(element) is int]
         self.largest = max(self.largest, max(map(abs, integers), default=0))
 
-    def _survey_hinted(self, values: list[Any], hints: list[Kind | None]) -> None:
-        if set(hints) == {"datetime"}:
-            try:
-                moments = msgspec.convert(values, list[datetime])
-            except ValueError:
-                pass
-            else:
+    def _survey_hinted(self, values: Sequence[Any], hints: list[Kind | None]) -> None:
+        held = {(type(value), hint) for value, hint in zip(values, hints, strict=True)}
+        self.declared = self.declared or next((hint for _, hint in held if hint), None)
+        held = {pair for pair in held if pair[0] is not NoneType}
+        if held <= {(str, None)}:
+            self.kinds.update("text" for _ in held)
+            return
+        if held == {(str, "datetime")}:
+            with suppress(ValueError):
+                self.zoned |= {at.tzinfo is not None for at in msgspec.convert(values, list[datetime | None]) if at}
                 self.kinds.add("datetime")
-                self.zoned.update([moment.tzinfo is not None for moment in moments])
                 return
         for value, hint in zip(values, hints, strict=True):
             if value is None:
-                self.declared = self.declared or hint
                 continue
             self.kinds.add(kind := kind_of(value, hint))
             if kind == "datetime":
@@ -135,7 +156,11 @@ class _Column:
             self._type = arrow.json_()
         return self._type
 
-    def array(self, arrow: Any, values: list[Any]) -> Any:
+    def array(self, arrow: Any, values: Sequence[Any]) -> Any:
+        if self._revive_as is datetime:
+            # Arrow parses the usual spellings many times faster than it takes datetimes from Python.
+            with suppress(arrow.ArrowInvalid):
+                return arrow.array(values, arrow.string()).cast(self._type)
         if self._revive_as:
             values = msgspec.convert(values, list[self._revive_as | None])  # type: ignore[name-defined]
         elif isinstance(self._type, arrow.JsonType):

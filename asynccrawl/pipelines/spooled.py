@@ -23,10 +23,10 @@ from .threads import in_thread
 
 log = logging.getLogger("asynccrawl")
 
-# Reads the spool from its start, each time that it is called.
-Batches = Callable[[], Iterator[Batch]]
+# Reads the spool from its start, each time that it is called, in blocks of whole lines.
+Blocks = Callable[[], Iterator[bytes]]
 
-_READ_BYTES = 2**20
+_READ_BYTES = 2**19
 # However large the file grows, at most about a tenth of the time goes into building it.
 _REST_FOR_BUILDS = 10
 
@@ -39,6 +39,8 @@ class _Built(msgspec.Struct):
 class Spooled:
     """The part that JSON, CSV and Parquet share. Each adds how its file is written and read."""
 
+    _needs_hints = False
+
     def __init__(self, path: str | os.PathLike[str], *, every: float = 30) -> None:
         check_seconds("every", every, zero=False)
         self.path = output_path(path)
@@ -49,7 +51,7 @@ class Spooled:
         self._remove_temporary: Callable[[], object] | None = None
         self._checked: Opening | None = None
 
-    def _build(self, batches: Batches, file: BinaryIO) -> None:
+    def _build(self, blocks: Blocks, file: BinaryIO) -> None:
         raise NotImplementedError
 
     def _read(self) -> Iterable[bytes]:
@@ -79,7 +81,7 @@ class Spooled:
         self._timer = asyncio.create_task(self._build_now_and_then(), name="asynccrawl-output")
 
     async def write(self, items: Batch) -> None:
-        await self._spool.append(b"\n".join([*items.entries, b""]))
+        await self._spool.append(b"\n".join([*(items.entries if self._needs_hints else items.lines), b""]))
 
     async def close(self) -> None:
         async with self._stack:
@@ -152,7 +154,7 @@ class Spooled:
     def _replace(self, size: int) -> None:
         try:
             with naming(self.path), self._draft.open("wb") as file:
-                self._build(lambda: self._batches(size), file)
+                self._build(lambda: self._blocks(size), file)
                 file.flush()
                 if self._durable:
                     os.fsync(file.fileno())
@@ -166,19 +168,16 @@ class Spooled:
         finally:
             self._draft.unlink(missing_ok=True)
 
-    def _batches(self, size: int) -> Iterator[Batch]:
-        start = 0
-        with self._spool.path.open("rb", _READ_BYTES) as spool:
+    def _blocks(self, size: int) -> Iterator[bytes]:
+        with self._spool.path.open("rb") as spool:
             while size:
-                entries = [line[:-1] for line in spool.readlines(min(size - 1, _READ_BYTES))]
-                if not entries:
+                block = spool.read(min(size, _READ_BYTES))
+                if not block.endswith(b"\n"):
+                    block += spool.readline()
+                if not block.endswith(b"\n") or len(block) > size:
                     raise OutputChanged.of(self._spool.path)
-                # `readlines` may go one line past the size that it is given.
-                size -= sum(map(len, entries)) + len(entries)
-                while size < 0:
-                    size += len(entries.pop()) + 1
-                yield Batch(start, entries)
-                start += len(entries)
+                size -= len(block)
+                yield block
 
     def _refuse_if_changed(self) -> bytes:
         """A file that is gone or empty is simply built again."""
@@ -201,3 +200,7 @@ class Spooled:
         with naming(draft):
             draft.write_bytes(msgspec.json.encode(built))
         draft.replace(self._record)
+
+
+def batches_in(blocks: Blocks) -> Iterator[Batch]:
+    return (Batch(0, block[:-1].split(b"\n")) for block in blocks())

@@ -197,11 +197,11 @@ class Mysql:
     def _packets(self, values: Columns) -> Iterator[list[tuple[Any, ...]]]:
         """The server hangs up on a packet that is too long, which would look like an outage that never ends."""
         count = len(values[0])
-        texts = [column for column in values if not {str, bytes}.isdisjoint(map(type, column))]
+        texts = [column for column in values if isinstance(next(filter(None, column), None), str | bytes)]
         if count == 1:
             size = sum(len(text.encode() if type(text) is str else text) for (text,) in texts)
         else:
-            size = 4 * sum(sum(map(length_hint, column)) for column in texts)
+            size = 4 * sum(sum(map(length_hint, filter(None, column))) for column in texts)
         if size + 80 * count * len(values) < self._packet_bytes and count * len(values) <= _MOST_PARAMETERS:
             yield list(zip(*values, strict=True))
         elif count == 1:

@@ -92,6 +92,9 @@ class Postgres:
             raise (
                 fault(message) if fault is Refusal else (fault or DatabaseError)(f"{self.name}: {message}")
             ) from None
+        except (OverflowError, TypeError) as error:
+            # COPY lets through what its encoders raise.
+            raise Refusal(str(error)) from None
         except driver.ClientConfigurationError as error:
             raise DatabaseError(f"{self.name}: {error}") from None
         except (OSError, driver.InterfaceError, driver.InternalClientError) as error:
@@ -173,13 +176,19 @@ class Postgres:
             hashed = self._hashed([column for column in columns if column.name in conflict.columns])
             ending = on_conflict(hashed if conflict.hashed else ", ".join(map(self.quote, conflict.columns)), columns)
         with self._translated():
-            if all(column.kind for column in columns):
-                # One statement with an array for each column is about three times as fast as one for each row.
-                arrays = ", ".join(f"${number}::{self._sent_as(column)}[]" for number, column in enumerate(columns, 1))
-                await self._connection.execute(f"{into} SELECT * FROM unnest({arrays}){ending}", *values)
-            else:
+            if not all(column.kind for column in columns):
                 marks = ", ".join(f"${number}" for number in range(1, len(columns) + 1))
                 await self._connection.executemany(f"{into} VALUES ({marks}){ending}", zip(*values, strict=True))
+            elif conflict is None and columns[-1].name == PLACE:
+                # Only into a table of ours, since COPY passes over rules and cannot write to a view.
+                schema, _, name = table.rpartition(".")
+                names = [column.name for column in columns]
+                await self._connection.copy_records_to_table(
+                    name, records=zip(*values, strict=True), columns=names, schema_name=schema or None
+                )
+            else:
+                arrays = ", ".join(f"${number}::{self._sent_as(column)}[]" for number, column in enumerate(columns, 1))
+                await self._connection.execute(f"{into} SELECT * FROM unnest({arrays}){ending}", *values)
 
     def _sent_as(self, column: Column) -> str:
         """Never the column's own type, since a cast to varchar(10) would cut a value without a word."""

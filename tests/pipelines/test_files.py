@@ -1,5 +1,8 @@
+import csv
 import gzip
+import io
 import os
+import random
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
@@ -164,6 +167,22 @@ async def test_a_file_larger_than_one_read_of_its_spool_is_whole():
     items = [{"n": number, "text": "x" * (number % 1500)} for number in range(4000)]
     await write(JsonArray("out.json"), items[:1], items[1:])
     assert read_file("out.json") == items
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+async def test_a_field_or_a_kind_that_comes_late_is_not_lost(name):
+    await write(output_named(name), [{"n": 1, "text": "x" * 1000}] * 2000, [{"n": 1.5, "late": "yes"}] * 2)
+    items = read_file(name)
+    assert (len(items), float(items[0]["n"]), float(items[-1]["n"]), items[-1]["late"]) == (2002, 1, 1.5, "yes")
+
+
+async def test_csv_is_what_the_csv_module_writes():
+    chance = random.Random(0)
+    for letters in ("ab新", 'ab新 ,"\r\n;'):
+        rows = [["a" + "".join(chance.choices(letters, k=chance.randrange(4))) for _ in "xy"] for _ in range(300)]
+        await write(Csv("out.csv"), [{"x": x, "y": y} for x, y in rows], overwrite=True)
+        csv.writer(expected := io.StringIO()).writerows([["x", "y"], *rows])
+        assert Path("out.csv").read_bytes() == expected.getvalue().encode("utf-8-sig")
 
 
 async def test_csv_has_every_column_and_opens_in_a_spreadsheet():

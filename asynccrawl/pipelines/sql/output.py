@@ -124,7 +124,8 @@ class Sql:
             if carefully:
                 await self._insert_what_fits(table, items, rows)
             elif rows.indexes:
-                await self._database.insert(table.name, rows.columns, rows.values, table.conflict)
+                # A place comes twice only after a crash. A plain insert is faster, and is then refused.
+                await self._database.insert(table.name, rows.columns, rows.values, table.conflict if self.key else None)
         if self._ledger:
             await self._ledger.note(items)
         await self._database.run("COMMIT")

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -117,17 +117,16 @@ class Table:
             for field, values in columns.items():
                 await self._fill(filled, items, indexes, field, values)
             if self.is_ours:
-                filled[PLACE] = [places[index] for index in indexes]
+                filled[PLACE] = places if len(indexes) == len(items) else [places[index] for index in indexes]
             made.append((indexes, filled))
         return [rows for indexes, filled in made if (rows := self._accepted(items, indexes, filled)).indexes]
 
     def _groups(self, items: Batch) -> list[tuple[tuple[str, ...], list[int]]]:
         keys = keys_of(items, self._key) if self._key else {}
         indexes = list(keys) if self._key else list(range(len(items)))
-        fields = list(map(tuple, items))
         repeats = len(set(keys.values())) < len(keys)
-        if indexes and not repeats and len(set(fields)) == 1:
-            return [(fields[0], indexes)]
+        if indexes and not repeats and items.fields is not None:
+            return [(items.fields, indexes)]
         # No statement may touch a row twice, so a key that comes again begins a new round.
         groups = defaultdict[tuple[int, tuple[str, ...]], list[int]](list)
         seen, turn = set[Any](), 0
@@ -136,7 +135,7 @@ class Table:
                 if keys[index] in seen:
                     seen, turn = set(), turn + 1
                 seen.add(keys[index])
-            groups[turn, fields[index]].append(index)
+            groups[turn, tuple(items[index])].append(index)
         return [(names, group) for (_, names), group in groups.items()]
 
     def _accepted(self, items: Batch, indexes: list[int], filled: dict[str, Sequence[Any]]) -> Rows:
@@ -182,6 +181,7 @@ class Table:
             return
         # A text column that has had only nulls may be about to learn that its strings are datetimes.
         settled = column.name in self._used or column.kind != "text"
+        settled = settled or _first_kind(values, (items.hints[index].get(field) for index in indexes)) == "text"
         converted = values if settled and go_in_as_they_are(values, column) else self._datetimes(values, column)
         if converted is None:
             column, converted = await self._convert(items, indexes, field, values, column)
@@ -269,7 +269,7 @@ def _hints(items: Batch, indexes: list[int], field: str) -> list[Kind | None]:
     return [items.hints[index].get(field) for index in indexes]
 
 
-def _first_kind(values: Sequence[Any], hints: list[Kind | None]) -> Kind | None:
+def _first_kind(values: Sequence[Any], hints: Iterable[Kind | None]) -> Kind | None:
     return next(
         (column_kind(value, hint) for value, hint in zip(values, hints, strict=True) if value is not None), None
     )

@@ -24,6 +24,7 @@ _NATIVE: dict[Kind | None, set[type]] = {
 }
 # No zero in front, since 007 is not 7.
 _is_number = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,3})?", re.ASCII).fullmatch
+_EPOCH, _ZONED_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBERS = ("int", "float", "decimal")
 
 
@@ -83,11 +84,10 @@ def _number(value: int | float | str, column: Column, keeps_text: bool) -> Any:
 
 def in_utc(moments: Sequence[datetime | None], zoned: bool) -> list[datetime | None]:
     """One without a zone keeps the time on its clock."""
-    zone = UTC if zoned else None
+    # Arithmetic is several times as fast as `astimezone` and `replace`.
+    start = _ZONED_EPOCH if zoned else _EPOCH
     try:
-        return [
-            moment and (moment.astimezone(UTC) if moment.tzinfo else moment).replace(tzinfo=zone) for moment in moments
-        ]
+        return [moment and start + (moment - (_ZONED_EPOCH if moment.tzinfo else _EPOCH)) for moment in moments]
     except OverflowError:
         raise ValueError from None
 
