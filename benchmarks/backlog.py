@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 import psutil
@@ -43,7 +44,11 @@ def bytes_a_url(count: int, hosts: int) -> float:
     async def fill() -> float:
         state, process = CrawlState(Scheduler()), psutil.Process()
         before = process.memory_info().rss
-        assert await state.add(urls(count, hosts)) == count
+        source = urls(count, hosts)
+        # As links arrive in a crawl. One call would leave the room of its own large batches in the figure.
+        while some := list(islice(source, 2000)):
+            await state.add(some)
+        assert (await state.summary()).pending == count
         return (process.memory_info().rss - before) / count
 
     return asyncio.run(fill())
@@ -81,7 +86,7 @@ def main() -> None:
     arguments = parser.parse_args()
     assert len(next(urls(1, 1))) == 80
     for hosts in arguments.hosts if "memory" in arguments.parts else ():
-        for count in (arguments.pending // 20, arguments.pending // 5):
+        for count in (arguments.pending // 50, arguments.pending // 20, arguments.pending // 5):
             with ProcessPoolExecutor(1) as pool:
                 size = pool.submit(bytes_a_url, count, hosts).result()
             print(f"memory, {count:,} URLs on {hosts:,} hosts: {size:.0f} B each{verdict(size <= MOST_BYTES_A_URL)}")

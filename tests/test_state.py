@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 from aiohttp import web
 
-from asynccrawl import BloomFilter, CrawlState, Request, Scheduler, Site, Spider, StateError
+from asynccrawl import BloomFilter, CrawlState, Request, Scheduler, Site, Spider, Sql, StateError
 from tests.support import HASTY, Collected, crawl, emit_and_follow, links, run_python, until
 
 SITE = {"/": links("/a", "/b"), "/a": links("/"), "/b": links("/a")}
@@ -216,6 +216,16 @@ async def test_a_lost_state_is_warmed_from_a_table_and_rebuilt_when_rows_are_del
     await spider.state.warm_items(Table(home, b), "url", rebuild=True)
     await spider.run()
     assert (server.paths[2:], items.paths) == (["/", "/a"], ["/b", "/a"])
+
+
+async def test_a_new_state_warmed_from_a_sql_output_saves_no_row_twice(serve, db, tmp_path):
+    server = await serve({"/1": "a b", "/2": "b c"})
+    table = Sql(f"sqlite:///{tmp_path}/items.db")
+    await Spider(emit_articles, server.url("/1"), pipelines=[table]).run()
+    spider = Spider(emit_articles, server.url("/2"), state=db, unique="id", pipelines=[table])
+    assert await spider.state.warm_items(table, "id") == 2
+    await spider.run()
+    assert sorted([value async for values in table.values("id") for value in values]) == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("trouble", [ConnectionError("away"), "A title"])

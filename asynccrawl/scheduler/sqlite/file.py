@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from errno import EDQUOT, ENOSPC
 from itertools import chain
@@ -46,7 +46,8 @@ _INDEXES = (
 _PRAGMAS = ("synchronous = NORMAL", "cache_size = -32768", "wal_autocheckpoint = 8192", "secure_delete = FAST")
 
 _PATIENCE = 60.0
-_ROWS_AT_ONCE = 400
+_ROWS_AT_ONCE = 384
+_ROWS_GRAIN = 16
 
 
 @contextmanager
@@ -79,7 +80,7 @@ def connect(path: Path, create: bool) -> sqlite3.Connection:
         # Only ever a new file: closing one that is open elsewhere in this process would drop SQLite's locks on it.
         with suppress(FileExistsError):
             os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-    db = sqlite3.connect(path, _PATIENCE, isolation_level=None, cached_statements=64)
+    db = sqlite3.connect(path, _PATIENCE, isolation_level=None, cached_statements=128)
     try:
         if _is_blank(db, path):
             path.chmod(0o600)  # it will hold cookies; SQLite gives its side files the same mode
@@ -130,17 +131,29 @@ def _lay_out(db: sqlite3.Connection, path: Path) -> None:
     db.execute("COMMIT")
 
 
-def for_rows(db: sqlite3.Connection, statement: str, rows: Sequence[tuple[Any, ...]]) -> list[Any]:
+def for_rows(db: sqlite3.Connection, statement: str, rows: list[tuple[Any, ...]], pad: bool = False) -> list[Any]:
     """Run a statement whose `{}` stands for the rows as VALUES, and return the first column of what it selects.
 
     `executemany` gives up the GIL for every row, and a busy crawl makes it wait each time to have it back.
+    Where a repeated row does no harm, `pad` rounds their number up, so that the statement is seldom compiled anew.
     """
     found = []
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         chunk = rows[start : start + _ROWS_AT_ONCE]
+        if pad and len(chunk) > _ROWS_GRAIN:
+            chunk += chunk[-1:] * (-len(chunk) % _ROWS_GRAIN)
         values = "VALUES " + ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
         found += [row[0] for row in db.execute(statement.format(values), list(chain.from_iterable(chunk)))]
     return found
+
+
+def sync_log(path: Path) -> None:
+    """SQLite syncs its log before a checkpoint, while the crawl waits. Done ahead on another thread, that is quick.
+
+    SQLite keeps no locks on this file, so closing it drops none.
+    """
+    with suppress(OSError), open(f"{path}-wal", "r+b", 0) as log:
+        os.fsync(log.fileno())
 
 
 class CrawlLock:

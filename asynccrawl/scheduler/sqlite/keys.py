@@ -23,11 +23,11 @@ class KeyTable:
 
     def among(self, keys: Collection[bytes]) -> set[bytes]:
         select = f"SELECT group_concat(hex(key)) FROM {self._table} WHERE key IN ({{}})"
-        found = for_rows(self._db, select, [(key,) for key in sorted(keys)])
+        found = for_rows(self._db, select, [(key,) for key in sorted(keys)], pad=True)
         return {bytes.fromhex(key) for listed in found if listed for key in listed.split(",")}
 
     def add(self, keys: Collection[bytes]) -> None:
-        for_rows(self._db, f"INSERT OR IGNORE INTO {self._table} {{}}", [(key,) for key in sorted(keys)])
+        for_rows(self._db, f"INSERT OR IGNORE INTO {self._table} {{}}", [(key,) for key in sorted(keys)], pad=True)
 
     def clear(self) -> None:
         self._db.execute(f"DELETE FROM {self._table}")

@@ -74,8 +74,9 @@ class Ledger:
 
     def _write_out(self) -> None:
         db = self.db
-        for_rows(db, "DELETE FROM backlog WHERE place IN ({})", self._gone)
-        for_rows(db, "INSERT INTO backlog {}", sorted((f"{host} {rank}", job) for host, rank, job in self.queued))
+        for_rows(db, "DELETE FROM backlog WHERE place IN ({})", self._gone, pad=True)
+        queued = sorted([(f"{host} {rank}", job) for host, rank, job in self.queued])
+        for_rows(db, "INSERT OR IGNORE INTO backlog {}", queued, pad=True)
         for_rows(
             db,
             "INSERT INTO hosts {} ON CONFLICT (host, level) "

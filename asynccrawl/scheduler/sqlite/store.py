@@ -15,19 +15,22 @@ from ...disk import DiskThread
 from ...job import Again, Job, Lease, Pace
 from ...urls import host_of
 from ..admin import Admin
+from ..journal import JOURNAL_ITEMS
 from ..store import Changes, Committed, Demand, Done, Grant, Opened, Order, Seen, Settings, StateError
 from .admin import SqliteAdmin
 from .clerk import Clerk, Result, Resumed, Step
+from .file import sync_log
 from .keys import KeyLog
 from .rows import fingerprint, lane_of, level_of, priority_of, unpack_job
 from .window import Window
 
 # How long an outcome waits for company, and how often the file is looked at for what others have added.
-LINGER = 0.01
+LINGER = 0.025
 POLL = 0.25
 # After a kill, this many leases are written down before they start, so that a request that kills at once is caught.
 WATCHED_LEASES = 1000
 _SHORTEST_KEPT_REST = 1.0
+_SAVES_A_SYNC = 16
 
 
 class SqliteStore:
@@ -42,7 +45,7 @@ class SqliteStore:
     async def open(self, settings: Settings) -> Opened:
         if self._run is not None:
             raise StateError(f"Another crawl is running on {self.path}. Stop it first, or give this one its own state=")
-        self._run = run = _Run(Clerk(self.path, settings), settings)
+        self._run = run = _Run(self.path, settings)
         try:
             return await run.open(self._log)
         except BaseException:
@@ -103,10 +106,14 @@ class _Group:
 
 
 class _Run:
-    def __init__(self, clerk: Clerk, settings: Settings) -> None:
-        self._clerk = clerk
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self._path = path
+        self._clerk = Clerk(path, settings)
         self._settings = settings
         self._disk = DiskThread()
+        self._syncer = DiskThread()
+        self._syncing: asyncio.Future[None] | None = None
+        self._saves = 0  # since the last sync
         self._window = Window()
         self._ids = count(1)
         self._leased: dict[int, tuple[str, Job]] = {}
@@ -166,6 +173,9 @@ class _Run:
         step.wanted, step.share = self._window.wanted(), self._window.share
         self._looked = monotonic()
         self._disk.run(self._clerk.step, step).add_done_callback(self._end_save)
+        self._saves += bool(step.outcomes or step.entries)
+        if self._saves >= _SAVES_A_SYNC and (self._syncing is None or self._syncing.done()):
+            self._saves, self._syncing = 0, self._syncer.run(sync_log, self._path)
 
     def _end_save(self, future: asyncio.Future[Result]) -> None:
         group, self._saving = self._saving, None
@@ -229,7 +239,7 @@ class _Run:
             step.entries += changes.entries
             await self._save()
         elif step.outcomes or step.facts or step.rests:
-            self._need_save(urgent=len(step.outcomes) >= self._slots)
+            self._need_save(urgent=len(step.outcomes) >= 2 * self._slots)
         return self._tell()
 
     def _foresee(self, group: _Group, job: Job, verdict: object) -> None:
@@ -265,7 +275,7 @@ class _Run:
             self._paused = demand.paused
         if demand.last:
             await self._save()
-        elif self._saving is not None and len(self._open.step.outcomes) >= 2 * self._slots:
+        elif self._saving is not None and len(self._open.step.outcomes) >= 3 * self._slots:
             await self._saving.saved.wait()
             self._check()
         hosts.wake(monotonic())
@@ -363,7 +373,7 @@ class _Run:
 
     async def advance(self, output: str, position: int, mark: bytes | None) -> None:
         self._open.step.cursors[output] = position, mark
-        await self._save(urgent=not self._leased)
+        await self._save(urgent=not self._leased or len(self._journal.lines) > JOURNAL_ITEMS // 4)
         self._journal.advance(output, position, mark)
 
     async def finish(self, ended: bool) -> None:
@@ -378,6 +388,7 @@ class _Run:
         self._error = self._error or StateError("The crawl has ended")
         self._open.saved.set()
         try:
+            await self._syncer.close()
             await self._disk.run(self._clerk.close)
         finally:
             await self._disk.close()
