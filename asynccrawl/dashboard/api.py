@@ -7,7 +7,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from .. import Spider, StateError
+from .. import StateError
 from ..calls import describe, traceback_of
 from ..disk import DiskThread
 from ..redact import redact
@@ -76,7 +76,8 @@ class Api:
 
     async def _failures(self, request: web.Request) -> web.Response:
         asked = _query(request, _Failures)
-        kept = await self._monitor.state.failures(cause=asked.cause, after=asked.after, limit=_rows(asked.limit))
+        state = await self._monitor.state()
+        kept = await state.failures(cause=asked.cause, after=asked.after, limit=_rows(asked.limit))
         names = ("id", "url", "cause", "status", "at", "traceback")
         return _json({"failures": [{name: getattr(failure, name) for name in names} for failure in kept]})
 
@@ -94,7 +95,8 @@ class Api:
         return _json({"count": len(found), "recurring": rows})
 
     async def _remove_recurring(self, request: web.Request) -> web.Response:
-        return self._done(removed=await self._monitor.state.remove_recurring(request.match_info["id"]))
+        state = await self._monitor.state()
+        return self._done(removed=await state.remove_recurring(request.match_info["id"]))
 
     async def _add_seeds(self, request: web.Request) -> web.Response:
         fields = msgspec.structs.asdict(_query(request, _Seeds))
@@ -105,13 +107,20 @@ class Api:
         if request.query:
             raise ValueError('Send what to retry as JSON, such as {"cause": "HTTP 503"}, and not in the query')
         asked = msgspec.json.decode(await request.read() or b"{}", type=_Retry)
-        return self._done(retried=await self._monitor.state.retry(asked.ids, cause=asked.cause))
+        state = await self._monitor.state()
+        return self._done(retried=await state.retry(asked.ids, cause=asked.cause))
 
     async def _steer(self, request: web.Request) -> web.Response:
-        spider, order = self._monitor.spider, request.match_info["order"]
-        if spider is None or spider.status not in ("running", "paused"):
-            return refusal(409, f"No crawl is running here, so there is nothing to {order}")
-        getattr(Spider, order)(spider)
+        monitor, order = self._monitor, request.match_info["order"]
+        try:
+            state = await monitor.state()
+            if not (monitor.is_running_here or await state.nodes()):
+                return refusal(409, f"The crawl is not running, so there is nothing to {order}")
+            await getattr(state, order)()
+        finally:
+            # The spider here obeys at once, and even while its state is away.
+            if monitor.spider is not None:
+                getattr(monitor.spider, order)()
         return self._done(order=order)
 
     def _done(self, **answer: object) -> web.Response:

@@ -38,6 +38,7 @@ def _of_state(stored: Stored) -> Iterator[str]:
     yield _family("unwritten", "Items that some output has yet to write.", summary.unwritten)
     yield _family("failures", "Failures that are kept, and can be retried.", summary.failures)
     yield _family("recurring", "Recurring requests.", summary.recurring)
+    yield _family("nodes", "Processes that are running the crawl.", len(stored.nodes))
 
 
 def _of_run(stats: Stats) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from .. import Activity, Counts, Stats
-from ..redact import redact
+from ..redact import printable, redact
 from .monitor import BACKLOGS, Monitor, Stored
 
 DAYS = 30
@@ -24,6 +24,7 @@ def overview(monitor: Monitor) -> dict[str, Any]:
     return {
         "now": time(),
         "status": status(monitor, activity),
+        "alone": monitor.is_alone,
         "history": list(monitor.history.points),
         "run": _run(spider.stats) if spider else None,
         "activity": _activity(activity) if activity else None,
@@ -33,12 +34,15 @@ def overview(monitor: Monitor) -> dict[str, Any]:
 
 
 def status(monitor: Monitor, activity: Activity | None) -> str:
-    if monitor.spider is not None:
-        return "stopping" if activity and activity.stopping else monitor.spider.status
+    """The whole crawl's, where this spider is only one of its nodes."""
+    if activity is not None and activity.stopping:
+        return "stopping"
+    if monitor.spider is not None and monitor.is_alone:
+        return monitor.spider.status
     stored = monitor.stored.value
     if stored is None or monitor.stored.error:
         return "unknown"
-    return "running" if stored.summary.running else "stopped"
+    return "paused" if stored.summary.paused else "running" if stored.summary.running else "stopped"
 
 
 def _run(stats: Stats) -> dict[str, Any]:
@@ -66,7 +70,7 @@ def _activity(activity: Activity) -> dict[str, Any]:
 def _clipped(value: Any) -> str:
     text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
     # Secrets are masked before the last cut, which might leave half of one that no longer looks like it.
-    text = redact(text[: 4 * _CHARACTERS])
+    text = (redact if "://" in text else printable)(text[: 4 * _CHARACTERS])
     return text if len(text) <= _CHARACTERS else text[:_CHARACTERS] + "…"
 
 
@@ -84,6 +88,7 @@ def _state(stored: Stored, age: float) -> dict[str, Any]:
         "days": [{"date": day, **vars(summary.days.get(day, Counts()))} for day in days],
         "backlogs": [{"host": host, "pending": count} for host, count in summary.hosts.items()],
         "more_backlogs": len(summary.hosts) >= BACKLOGS,
+        "nodes": [{**vars(node), "rate": stored.node_rates.get(node.name)} for node in stored.nodes],
         "causes": [{"cause": cause, "count": count} for cause, count in islice(stored.causes.items(), _CAUSES)],
         "more_causes": max(0, len(stored.causes) - _CAUSES),
     }

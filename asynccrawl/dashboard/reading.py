@@ -13,17 +13,19 @@ T = TypeVar("T")
 
 # Just under the page's own period, so that each of its polls gets a new answer from a state that is quick.
 FRESH_FOR = 0.9
+# The most of the time that reads may take. Those of a state in memory hold up the loop, and with it the crawl.
+SHARE = 0.05
+SHARE_OF_LOOP = 0.01
 
 
 class Reading(Generic[T]):
-    """The latest answer. One read is under way at most, and reads take at most `share` of the time."""
+    """The latest answer. One read is under way at most, and the longer it took, the later the next one comes."""
 
-    def __init__(self, read: Callable[[], Awaitable[T]], share: float) -> None:
+    def __init__(self, read: Callable[[], Awaitable[T]]) -> None:
         self.value: T | None = None
         self.error: str | None = None  # of the latest read; `value` is then an older one
         self.at = 0.0  # when the read that gave `value` began
         self._read = read
-        self._share = share
         self._due = 0.0
         self._changes = 0
         self._task: asyncio.Task[None] | None = None
@@ -42,6 +44,8 @@ class Reading(Generic[T]):
 
     async def _take(self) -> None:
         began, changes = monotonic(), self._changes
+        turned = asyncio.Event()
+        asyncio.get_running_loop().call_soon(turned.set)
         try:
             self.value = await self._read()
             self.at, self.error = began, None
@@ -50,8 +54,9 @@ class Reading(Generic[T]):
         finally:
             self._task = None
         if changes == self._changes:
+            share = SHARE if turned.is_set() else SHARE_OF_LOOP
             # A state that timed out is not busy with our question, and its return should be noticed soon.
-            self._due = began + max(FRESH_FOR, 0 if self.error else (monotonic() - began) / self._share)
+            self._due = began + max(FRESH_FOR, 0 if self.error else (monotonic() - began) / share)
 
     async def close(self) -> None:
         if self._task is not None:

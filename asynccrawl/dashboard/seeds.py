@@ -53,7 +53,7 @@ async def add_seeds(monitor: Monitor, body: StreamReader, name: str, fields: dic
             await monitor.spider.add([seed async for seed in seeds])
             result.added = result.read
         else:
-            result.added = await monitor.state.add(seeds)
+            result.added = await (await monitor.state()).add(seeds)
     finally:
         disk.submit(file.close)
         disk.submit(os.unlink, file.name)

@@ -90,9 +90,12 @@ class Watch:
         self._latest = deque[tuple[float, str, list[Any]]](maxlen=LATEST_ITEMS)
         self._looks = deque[tuple[Bottleneck | None, float, float]](maxlen=_LOOKS)
         self._timer: asyncio.TimerHandle | None = None
+        self._ended = False
         self._asked = self._older = self._newer = 0.0
 
-    def activity(self, hosts: int, items: int) -> Activity:
+    def activity(self, hosts: int, items: int) -> Activity | None:
+        if self._ended:
+            return None
         self._asked = monotonic()
         dispatcher = self._dispatcher
         if self._timer is None:
@@ -115,6 +118,10 @@ class Watch:
         self._look()
 
     def end(self) -> None:
+        self._ended = True
+        self._lapse()
+
+    def _lapse(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
         self._timer = self._dispatcher.on_outcomes = self._settler.on_items = None
@@ -143,7 +150,9 @@ class Watch:
     def _look(self) -> None:
         now = monotonic()
         if now - self._asked > WATCHED_FOR:
-            return self.end()
+            return self._lapse()
+        if self._dispatcher.paused:
+            self._looks.clear()
         self._looks.append((self._holdup(), now, thread_time()))
         if now - self._newer >= _RATE_OVER:
             self._older, self._newer = self._newer, now
@@ -158,6 +167,8 @@ class Watch:
         dispatcher, pages = self._dispatcher, self._dispatcher.pages
         if self._plan.scheduler.store.unwritten()[1]:
             return "outputs"
+        if self._plan.role == "master":
+            return None
         if self._settler.is_behind:
             return "pipelines"
         if pages.full() or 2 * pages.qsize() > pages.maxsize:

@@ -29,6 +29,7 @@ function showOverview(overview) {
   byId("gate").hidden = true;
   byId("main").hidden = false;
   byId("main").classList.remove("stale");
+  byId("main").classList.toggle("state-only", !overview.run);
   showBanner(overview.state_error ? `The crawl’s state cannot be read. ${overview.state_error}` : "");
   for (const show of PANELS) show(overview);
 }

@@ -7,9 +7,9 @@ import { count, plural } from "./format.js";
 const form = byId("seeds");
 const [text, file, message] = ["seed-text", "seed-file", "seed-message"].map(byId);
 
-function say(words, bad = false) {
+function say(words, tone = "") {
   message.textContent = words;
-  message.classList.toggle("bad", bad);
+  message.className = `message across ${tone}`;
 }
 
 function fields() {
@@ -22,7 +22,7 @@ async function submit() {
   const lists = [];
   if (text.value.trim()) lists.push([text, text.value, ""]);
   if (file.files.length) lists.push([file, file.files[0], file.files[0].name]);
-  if (!lists.length) return say("Type a URL, or choose a file.", true);
+  if (!lists.length) return say("Type a URL, or choose a file.", "bad");
   say("Adding…");
   let [read, added] = [0, 0];
   const problems = [];
@@ -32,14 +32,15 @@ async function submit() {
       read += answer.read;
       added += answer.added;
       // A list with a bad line stays, to be mended.
-      if (answer.problem) problems.push(`Skipped: ${answer.problem}`);
+      if (answer.problem) problems.push(answer.problem);
       else input.value = "";
     } catch (error) {
       problems.push(error.message);
     }
   }
   const known = read > added ? ` ${count(read - added)} had been seen before, or lay outside the crawl’s scope.` : "";
-  say([...(read ? [`Added ${plural(added, "seed")}.${known}`] : []), ...problems].join("\n"), problems.length > 0);
+  if (read) say([`Added ${plural(added, "seed")}.${known}`, ...problems].join("\n"), problems.length ? "warn" : "");
+  else say(problems.join("\n"), "bad");
 }
 
 form.addEventListener("submit", async (event) => {

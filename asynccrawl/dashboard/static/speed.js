@@ -14,11 +14,10 @@ let pointerAt = null;
 
 export function showSpeed(overview) {
   latest = overview;
-  const { history, run, state, status } = overview;
+  const { activity, history, run, state } = overview;
   const recent = history.filter(([at]) => at > history.at(-1)[0] - AVERAGED_OVER);
   const [pages, items] = [1, 2].map((at) => rate(recent.reduce((sum, point) => sum + point[at], 0) / (recent.length || 1)));
-  const isLive = run && ["running", "paused", "stopping"].includes(status);
-  const pending = isLive ? run.pending : state?.pending;
+  const pending = activity ? run.pending : state?.pending;
   setText(byId("pages-rate"), pages);
   setText(byId("items-rate"), items);
   setText(byId("pending"), pending === undefined ? "–" : count(pending));
@@ -67,7 +66,7 @@ function draw() {
     parts.push(svg("path", { class: "cursor", d: `M${x(chosen[0])} ${MARGIN.top}V${y(0)}` }));
     for (const [index, name] of SERIES) parts.push(svg("circle", { class: name, cx: x(chosen[0]), cy: y(chosen[index]), r: 4 }));
   }
-  const whose = latest.state?.nodes?.length > 1 ? "All nodes, last" : "Last";
+  const whose = latest.state?.nodes.length > 1 ? "All nodes, last" : "Last";
   const reading = chosen && `${clock(chosen[0] * 1000)} · ${rate(chosen[1])} pages · ${rate(chosen[2])} items`;
   setText(byId("speed-note"), reading || `${whose} ${span(seconds)}`);
   chart.replaceChildren(svg("svg", { width, height, "aria-hidden": true }, ...parts));

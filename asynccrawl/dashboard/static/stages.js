@@ -26,17 +26,18 @@ const boxes = Object.entries(STAGES).map(([queue, [name, unit]]) => {
   const [size, limit] = [html("b", {}), html("span", {})];
   const meter = html("div", { class: "meter", role: "meter", "aria-label": `${name}: ${unit}` });
   const title = html("h3", {}, name, html("span", { class: "tag warn" }, "Bottleneck"));
-  const box = html("li", { id: `stage-${queue}` }, title, meter, html("p", {}, size, limit));
+  const box = html("li", { id: `stage-${queue}` }, title, meter, html("p", {}, size, limit, html("span", { class: "unit" }, unit)));
   byId("stages").append(box);
-  return { queue, unit, box, meter, size, limit };
+  return { queue, box, meter, size, limit };
 });
 
-function verdict({ activity, state, status }) {
+function verdict({ activity, alone, state, status }) {
   // Delayed requests are pending, but are in no host's backlog.
   if (activity.bottleneck === "hosts" && state?.pending && !state.backlogs.length) {
     return [null, "Every pending request is waiting for its time."];
   }
-  return BOTTLENECKS[activity.bottleneck] ?? [null, AT_REST[status] ?? "Idle: there is nothing to fetch."];
+  const idle = alone ? "Idle: there is nothing to fetch." : "No stage of this node holds the crawl up.";
+  return BOTTLENECKS[activity.bottleneck] ?? [null, AT_REST[status] ?? idle];
 }
 
 function whyUnknown({ run, state }) {
@@ -51,12 +52,12 @@ export function showStages(overview) {
   byId("stages").hidden = !activity;
   setText(byId("stages-empty"), activity ? "" : whyUnknown(overview));
   setText(byId("bottleneck"), advice);
-  for (const { queue, unit, box, meter, size, limit } of activity ? boxes : []) {
+  for (const { queue, box, meter, size, limit } of activity ? boxes : []) {
     const fill = activity.queues[queue];
     box.classList.toggle("slowest", queue === slowest);
     meter.style.setProperty("--share", Math.min(1, fill.size / fill.limit));
     Object.assign(meter, { ariaValueNow: fill.size, ariaValueMax: fill.limit });
     setText(size, count(fill.size));
-    setText(limit, ` / ${count(fill.limit)} ${unit}`);
+    setText(limit, ` / ${count(fill.limit)} `);
   }
 }

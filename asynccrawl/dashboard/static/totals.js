@@ -33,5 +33,4 @@ export function showTotals({ state }) {
   const most = Math.max(1, ...days.map((one) => one.pages));
   showDays(days.map((one) => ({ ...one, share: one.pages / most })));
   setText(byId("first-day"), day(days[0].date));
-  setText(byId("day-note"), "Pages each day");
 }
