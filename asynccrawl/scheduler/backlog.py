@@ -14,6 +14,7 @@ from .hosts import Hosts
 Lane = tuple[int, int]
 
 _PLAIN: Lane = (0, 0)
+_LONGEST_LIST = 128  # even an empty deque takes 760 bytes, and most hosts of a broad crawl have few requests
 _STAMP = 6
 _FRONT = bytes(_STAMP)
 _pack = msgspec.msgpack.Encoder().encode
@@ -27,7 +28,7 @@ class Backlog:
         self.hosts = Hosts(lane_length=1)
         self.size = 0
         self._by_level = by_level
-        self._lanes: dict[str, dict[Lane, deque[bytes]]] = {}
+        self._lanes: dict[str, dict[Lane, list[bytes] | deque[bytes]]] = {}
         self._arrivals = count(1)
 
     def put(self, host: str, job: Job, *, front: bool = False) -> None:
@@ -39,9 +40,11 @@ class Backlog:
             lanes = self._lanes[host] = {}
         queue = lanes.get(lane)
         if queue is None:
-            queue = lanes[lane] = deque()
+            queue = lanes[lane] = []
+        elif len(queue) == _LONGEST_LIST and type(queue) is list:
+            queue = lanes[lane] = deque(queue)
         if front:
-            queue.appendleft(_FRONT + _pack(job))
+            queue.insert(0, _FRONT + _pack(job))
         else:
             queue.append(next(self._arrivals).to_bytes(_STAMP) + _pack(job))
         self.size += 1
@@ -59,7 +62,8 @@ class Backlog:
         priority = -lane[1]
         lanes = self._lanes[host.name]
         queue = lanes[lane]
-        job = _unpack(queue.popleft()[_STAMP:])
+        job = _unpack(queue[0][_STAMP:])
+        del queue[0]
         self.size -= 1
         if not queue:
             del lanes[lane]

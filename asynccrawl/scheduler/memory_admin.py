@@ -62,7 +62,8 @@ class MemoryAdmin:
     async def add(self, entries: list[Entry], facts: dict[str, bytes | None]) -> int:
         store = self._store
         store.facts |= facts
-        store.news |= facts
+        if store.running:
+            store.news |= facts
         store.settings.wake()
         return sum(store.accept(entry, monotonic()) for entry in entries)
 
