@@ -13,4 +13,5 @@ def parse(page: Page) -> None:
 
 seeds = Path("seeds.txt").read_text().split()
 state = "crawl.db" if "durable" in sys.argv else None
-Spider(parse, seeds, site=Site(concurrency=64), executor=sys.argv[1], state=state, pipelines=["out.jsonl"]).run_sync()
+where = {"state": sys.argv[-1], "name": "manual"} if sys.argv[-1].startswith("redis://") else {"state": state}
+Spider(parse, seeds, site=Site(concurrency=64), executor=sys.argv[1], pipelines=["out.jsonl"], **where).run_sync()

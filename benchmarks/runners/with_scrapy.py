@@ -11,6 +11,14 @@ seeds = Path("seeds.txt").read_text().split()
 site = urljoin(seeds[0], "/")
 seen = set(seeds)
 durable = "durable" in sys.argv
+on_redis = {}
+if sys.argv[-1].startswith("redis://"):
+    on_redis = {
+        "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
+        "REDIS_URL": sys.argv[-1],
+        "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
+        "SCHEDULER_PERSIST": True,
+    }
 
 
 class Manual(scrapy.Spider):
@@ -24,8 +32,8 @@ class Manual(scrapy.Spider):
             link = urljoin(response.url, href)
             if link not in seen and link.endswith(".html") and link.startswith(site):
                 seen.add(link)
-                # Only a request that passes Scrapy's own filter is remembered in JOBDIR.
-                yield scrapy.Request(link, dont_filter=not durable)
+                # Only a request that passes Scrapy's own filter is remembered in JOBDIR or Redis.
+                yield scrapy.Request(link, dont_filter=not (durable or on_redis))
 
 
 process = AsyncCrawlerProcess(
@@ -43,6 +51,7 @@ process = AsyncCrawlerProcess(
         "ROBOTSTXT_OBEY": False,
         "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue",
         "TELNETCONSOLE_ENABLED": False,
+        **on_redis,
     }
 )
 process.crawl(Manual)

@@ -1,39 +1,39 @@
 """Where a Redis is, and how to connect to it."""
 
-import re
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import quote
 
 import redis
 import redis.asyncio
-from redis.asyncio.connection import parse_url
 
 from ...redact import printable
+from ...remote.address import Address, refuse_others
 
-_TLS_OPTIONS = ("ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs", "ssl_check_hostname")
-# Nothing of a malformed URL is shown, since there is no telling which part is the password.
-_FORM = (
-    "A Redis state must have the form redis://user:password@host:6379/0, or rediss:// for TLS, "
-    "with any '/', '?' or '#' in the password percent-encoded"
-)
+_TLS_OPTIONS = ("ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs")
 
 
 class Server:
     def __init__(self, url: str) -> None:
-        url = url.strip()
-        try:
-            parts = urlsplit(url)
-            self._options: dict[str, Any] = {"host": "localhost", "port": 6379, "db": 0, **parse_url(url)}
-        except ValueError:
-            raise ValueError(_FORM) from None
-        if not re.fullmatch(r"/?\d*/?", parts.path) or parts.fragment or "@" in parts.query:
-            raise ValueError(_FORM)
-        self._tls = self._options.pop("connection_class", None) is not None
-        for option, _ in parse_qsl(parts.query, keep_blank_values=True):
-            if option in _TLS_OPTIONS and not self._tls:
-                raise ValueError(f"The Redis option {option} needs TLS; begin the state with rediss://")
-            if option not in ("db", *_TLS_OPTIONS):
-                raise ValueError(f"A Redis state has no option {option!r}. It takes db, {', '.join(_TLS_OPTIONS)}")
+        address = Address.parse(url)
+        self._tls = address.scheme == "rediss"
+        refuse_others(address.options, ("db", *_TLS_OPTIONS), "A Redis state")
+        database = address.options.pop("db", address.path.strip("/")) or "0"
+        if not database.isdecimal():
+            raise ValueError("A Redis URL ends in a database's number, as in redis://host/0; name= names the crawl")
+        if address.options and not self._tls:
+            raise ValueError(f"The Redis option {next(iter(address.options))} needs TLS; begin the URL with rediss://")
+        user, password = address.user, address.password
+        if password is None:
+            # As redis-cli reads it: one word before the "@" is the password.
+            user, password = None, user
+        self._options: dict[str, Any] = {
+            "host": address.host.strip("[]") or "localhost",
+            "port": address.port or 6379,
+            "db": int(database),
+            "username": user,
+            "password": password,
+            **address.options,
+        }
 
     def __str__(self) -> str:
         return printable("{host}:{port}/{db}".format_map(self._options))
