@@ -53,7 +53,7 @@ class Tab:
         self._shared_cookies: dict[tuple[str, str], str] = {}
 
     async def render(self, wait_for: str | None, timeout: float) -> Download | Failed:
-        loading = asyncio.create_task(self._load(wait_for, timeout))
+        loading = asyncio.create_task(self._load(wait_for, monotonic() + timeout * _PATIENCE))
         try:
             endings: list[asyncio.Future[Any]] = [loading, self._cut_short]
             async with asyncio.timeout(timeout):
@@ -65,7 +65,7 @@ class Tab:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _load(self, wait_for: str | None, timeout: float) -> Download:
+    async def _load(self, wait_for: str | None, patient_until: float) -> Download:
         page = await self._context.new_page()
         page.set_default_timeout(0)
         self._devtools = await self._context.new_cdp_session(page)
@@ -75,7 +75,7 @@ class Tab:
         if wait_for:
             await page.wait_for_selector(wait_for, state="attached")
         else:
-            await self._until_quiet(page, monotonic() + timeout * _PATIENCE)
+            await self._until_quiet(page, patient_until)
         body = (await page.content()).encode(errors="replace")
         await self._read_cookies()
         return replace(self._document, body=body, content_type="text/html", charset="utf-8")

@@ -124,12 +124,14 @@ async def test_waiting_has_an_end(serve):
     strict = web.Response(text=script("show('busy'); setInterval(() => fetch('/tick'), 100)"), content_type="text/html")
     strict.headers["Content-Security-Policy"] = "script-src 'unsafe-inline'"
     server = await serve({"/polls": lambda request: strict, "*": ""})
-    seeds = [server.url("/polls"), Request(server.url("/a"), wait_for="p"), Request(server.url("/b"), wait_for="p[")]
-    report, texts = await rendered(seeds, site=Site(browser=True, timeout=6, retries=0))
+    empty = await serve({"/": ""})
+    seeds = [server.url("/polls"), Request(empty.url(), wait_for="p"), Request(server.url(), wait_for="p[")]
+    sites = {empty.host: Site(timeout=6, retries=0)}
+    report, texts = await rendered(seeds, site=Site(browser=True, timeout=20, retries=0), sites=sites)
     assert texts == {"/polls": "busy"}
-    never, invalid = (failure.cause for failure in sorted(report.failures, key=str))
-    assert "nothing matched wait_for='p' within 6 s" in never
-    assert "selector" in invalid
+    causes = {failure.url: failure.cause for failure in report.failures}
+    assert "nothing matched wait_for='p' within 6 s" in causes[empty.url()]
+    assert "selector" in causes[server.url()]
 
 
 async def test_a_missing_browser_says_how_to_get_one(serve, monkeypatch, tmp_path):
