@@ -3,14 +3,14 @@
 import asyncio
 import json
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from .. import Counts, CrawlState, run_script
-from ..redact import printable
+from .. import Counts, CrawlState, SeedError, run_script
+from ..redact import printable, redact
 from . import exits, values
 from .arguments import Parser
 from .logs import logging_to
@@ -104,13 +104,30 @@ def add(argv: Sequence[str]) -> int:
     if not (seeds := seeds_for(given)):
         raise UsageError("There is nothing to add. Give URLs after the state, or --seeds FILE")
 
-    async def push(state: CrawlState) -> None:
-        added = await state.add(seeds)
-        known = added < len(given.get("urls", ())) or not added
-        hint = " The crawl has seen the rest; --revisit fetches them again." * (known and "revisit" not in given)
-        Screen().say(f"Added {count(added, 'seed')}.{hint}{await _when(state) if added else ''}")
+    faults: list[str] = []
 
-    return _on_state(given, push)
+    async def readable() -> AsyncIterator[Any]:
+        """A file tells of its bad lines at its end, and the good ones are added all the same."""
+        for seed in seeds:
+            if not isinstance(seed, AsyncIterable):
+                yield seed
+                continue
+            try:
+                async for request in seed:
+                    yield request
+            except SeedError as error:
+                faults.append(redact(as_options(str(error))))
+
+    async def push(state: CrawlState) -> None:
+        added, screen = await state.add(readable()), Screen()
+        for fault in faults:
+            screen.error(fault)
+        known = added < len(given.get("urls", ())) or not (added or faults)
+        hint = " The crawl has seen the rest; --revisit fetches them again." * (known and "revisit" not in given)
+        screen.say(f"Added {count(added, 'seed')}.{hint}{await _when(state) if added else ''}")
+
+    _on_state(given, push)
+    return exits.SOME_FAILED if faults else exits.OK
 
 
 async def _when(state: CrawlState) -> str:

@@ -74,7 +74,7 @@ def run(argv: Sequence[str]) -> int:
         raise UsageError("run takes a .toml or .py file. For a URL, use 'asynccrawl crawl'")
     from .jobfile import read_job
 
-    job = read_job(file)
+    job = read_job(file, role=given.get("role"))
     for one, other in (("overwrite", "append"), ("quiet", "verbose"), ("follow", "no_follow")):
         for typed, overridden in ((one, other), (other, one)):
             if typed in given:

@@ -26,11 +26,16 @@ _SITE_KEYS["concurrency"] = SETTINGS["host_concurrency"]
 _NEVER_NAMES = {"output", "each", "follow", "deny", "only", "within", "every", "seeds", "log_file", "max_pages"}
 
 
-def read_job(file: str, only: tuple[str, ...] = ()) -> Values:
+def read_job(file: str, only: tuple[str, ...] = (), role: str | None = None) -> Values:
     """The job's settings, or `only` these, with those of each `[sites."host"]` under "sites"."""
     table = _load(file)
     if only:
         table = {key: value for key, value in table.items() if key in only}
+    elif (
+        role or _read_table(file, {key: table[key] for key in table.keys() & {"role"}}, _KEYS, "").get("role")
+    ) == "worker":
+        # These are the master's, so a worker's machine needs neither their files nor their passwords.
+        table = {key: value for key, value in table.items() if key not in ("output", "seeds")}
     sites = table.pop("sites", {})
     if table.get("follow") is False:
         table["no_follow"] = not table.pop("follow")
@@ -60,6 +65,8 @@ def _syntax_hint(text: str, error: str) -> str:
     """The line itself is not shown, since it may hold a secret."""
     place = re.search(r"line (\d+)", error)
     line = text.split("\n")[int(place[1]) - 1 if place else -1]
+    if line.lstrip().startswith("```"):
+        return ". Remove the ``` lines, which are Markdown"
     if "\0" in text:
         return ". The file is not UTF-8; save it again as UTF-8"
     if re.search("[“”‘’]", line):

@@ -70,22 +70,25 @@ class Run:
                     raise BrokeOff(self._resuming()) from error
                 raise
             log.info("%s", report)
-        if not given.get("quiet"):
-            unmatched = self.scraper.missing(matched) if self.scraper and report.pages else {}
+        code = self._exit_code(report)
+        if not given.get("quiet") or code == exits.NOTHING_CRAWLED:
+            # A master counts its workers' pages, and sees none of them.
+            has_looked = report.pages and given.get("role") != "master"
+            unmatched = self.scraper.missing(matched) if self.scraper and has_looked else {}
             closing = Closing(
                 report, spider.stats, causes, reword, self._outputs(), unmatched, self._advice(report, unmatched)
             )
             for line in closing.lines():
                 self.screen.say(*line)
+        return code
+
+    def _exit_code(self, report: Report) -> int:
         if self.interrupted and report.reason == "stopped":
             return exits.INTERRUPTED
-        if report.ok or (report.reason != "hosts_down" and not report.failed and self._may_do_nothing(report)):
+        # A resumed crawl may be at its page limit already.
+        if report.ok or (report.reason == "max_pages" and not report.failed):
             return exits.OK
-        return exits.SOME_FAILED if report.pages else exits.NOTHING_CRAWLED
-
-    def _may_do_nothing(self, report: Report) -> bool:
-        """A node that others left no work for, or a resumed crawl that was at its limit already."""
-        return report.reason == "max_pages" or "role" in self.given
+        return exits.SOME_FAILED if report.pages or report.items else exits.NOTHING_CRAWLED
 
     async def _crawl(self) -> Report:
         async with self.beside(), AsyncExitStack() as stack:
@@ -95,6 +98,7 @@ class Run:
             stack.callback(showing.cancel)
             crawl = asyncio.create_task(self.spider.run())
             await asyncio.sleep(0)
+            # A signal that came while the dashboard started found no run to stop.
             if self.interrupted:
                 self.spider.stop()
             try:

@@ -1,5 +1,6 @@
 """What is said when a crawl has ended."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from .wording import count, duration, rate, shortened, volume
 
 _CAUSES_SHOWN = 5
 _CAUSES_COUNTED = 1000
+_UNREADABLE = re.compile(r"cannot read ['\"].*['\"] as")
 _HEADLINES = {"finished": "Finished", "max_pages": "Reached the page limit", "hosts_down": "Gave up"}
 _DROPS = {
     "robots": "forbidden by robots.txt",
@@ -34,6 +36,7 @@ class Causes:
 
     def on_failure(self, failure: Failure) -> None:
         cause = general_cause(failure.cause).replace(failure.url, "the page")
+        cause = _UNREADABLE.sub("cannot read its text as", cause)
         if cause in self.counts or len(self.counts) < _CAUSES_COUNTED:
             self.counts[cause] += 1
             self.examples.setdefault(cause, failure.url)

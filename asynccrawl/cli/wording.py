@@ -17,7 +17,7 @@ _PHRASES = {
     "pipelines names": "--output names",
     "use convert=, or regex=": "use a job file's regex key",
     "with format=": "with a job file's format key",
-    "with decimal=": "with a job file's decimal key",
+    "with decimal='.' or decimal=','": "with a job file's decimal key",
 }
 # Only at the start of a word, so that a URL's `?state=` or a file's name stays as it is.
 _ARGUMENT = re.compile(
@@ -32,7 +32,10 @@ _ARGUMENT = re.compile(
 def _by_argument() -> dict[str, Setting]:
     owned = [setting for setting in SETTINGS.values() if setting.owner and setting.owner is not Request]
     others = {"every": "every", "column": "seeds_column", "encoding": "seeds_encoding"}
-    return {one.name: one for one in reversed(owned)} | {name: SETTINGS[key] for name, key in others.items()}
+    # An output has a `verify` too, which --no-verify does not reach.
+    return {one.name: one for one in reversed(owned) if one.name != "verify"} | {
+        name: SETTINGS[key] for name, key in others.items()
+    }
 
 
 def as_options(message: str) -> str:

@@ -5,13 +5,14 @@ import socket
 import aiohttp
 import pytest
 
-from tests.support import links, until
+from tests.servers import PASSWORD, QUOTED_PASSWORD
+from tests.support import free_port, links, until
 
 
-@pytest.fixture(params=["file"])
+@pytest.fixture(params=["file", "redis"])
 def state(request):
     """As the other commands name it, and as `crawl` does."""
-    named = ["crawl.db"]
+    named = ["crawl.db"] if request.param == "file" else [request.getfixturevalue("redis_url"), "--name", "teas"]
     return named, ["--state", *named]
 
 
@@ -19,7 +20,8 @@ async def test_failures_are_listed_and_retried(command, serve, state):
     server = await serve({"/": links("/a", "/b", "/c?token=hunter2"), "/a": 403, "*": 404})
     named, options = state
     ran = await command("crawl", server.url(), *options)
-    assert f"To list the failures: asynccrawl failures {named[0]}" in ran.err
+    assert "To list the failures: asynccrawl failures " in ran.err
+    assert QUOTED_PASSWORD not in ran.err
     status = (await command("status", *named)).out
     assert re.search(r"Finished: 0 pending.*All time +1 +1 +3 +0\n.*2  HTTP 404.*1  HTTP 403", status, re.DOTALL)
     listed = [line.split("\t") for line in (await command("failures", *named)).out.splitlines()]
@@ -54,6 +56,30 @@ async def test_a_running_crawl_is_watched_and_steered(command, serve, state):
     assert (await command.finish(crawl)).paths == ["/", "/flaky", "/list", "/new"]
 
 
+async def test_one_job_serves_a_master_and_a_worker_that_lacks_its_secrets(command, shop, redis_url, tmp_path):
+    state = redis_url.replace(QUOTED_PASSWORD, "${REDIS_PASSWORD}")
+    job = f"url = '{shop.url()}'\nstate = '{state}'\nname = 'teas'\noutput = '${{PLACE}}'\nfields = ['name=h1']"
+    (tmp_path / "job.toml").write_text(job)
+    secret = {"REDIS_PASSWORD": PASSWORD}
+    worker = await command.start("run", "job.toml", "--role", "worker", env=secret)
+    master = await command("run", "job.toml", "--role", "master", env=secret | {"PLACE": "-"})
+    worked = await command.finish(worker)
+    assert (master.code, master.paths, "Never matched" in master.err) == (0, ["/about", "/tea/1", "/tea/2"], False)
+    assert (worked.code, worked.out, "4 pages" in worked.err) == (0, "", True)
+
+
+async def test_a_redis_that_is_misnamed_or_away_is_one_line_without_its_password(command, shop, redis_url):
+    away = f"redis://:{QUOTED_PASSWORD}@127.0.0.1:{free_port()}"
+    for arguments, told in (
+        (["status", redis_url], "--name 'news'"),
+        (["crawl", shop.url(), "--state", redis_url], "--name 'news'"),
+        (["status", redis_url, "--name", "none"], "none"),
+        (["status", away, "--name", "teas"], "127.0.0.1"),
+    ):
+        ran = await command(*arguments)
+        assert (ran.code, told in ran.err, QUOTED_PASSWORD in ran.err, ran.err.count("\n")) == (2, True, False, 1)
+
+
 async def test_add_makes_a_state_only_when_asked(command, shop, tmp_path):
     ran = await command("add", "new.db", shop.url("/about"))
     assert (ran.code, list(tmp_path.iterdir())) == (2, [])
@@ -61,10 +87,10 @@ async def test_add_makes_a_state_only_when_asked(command, shop, tmp_path):
     assert (await command("crawl", "--state", "new.db")).paths == ["/about"]
 
 
-async def test_a_bad_line_among_added_seeds_is_reported(command, shop):
+async def test_a_bad_line_among_added_seeds_is_reported_and_the_others_are_added(command, shop):
     typed = f"{shop.url('/a')}\nnot a url\n{shop.url('/b')}\n"
     ran = await command("add", "new.db", "--create", "--seeds", "-", typed=typed)
-    assert (ran.code != 0, "line 2" in ran.err) == (True, True), ran.err
+    assert (ran.code, "line 2" in ran.err, "Added 2 seeds." in ran.err) == (1, True, True), ran.err
 
 
 async def page_at(process):

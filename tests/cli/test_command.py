@@ -87,6 +87,12 @@ async def test_options_choose_the_pages(command, shop, options, fetched, items):
     assert (ran.code, sorted(shop.paths), ran.paths) == (0, fetched, items or fetched)
 
 
+async def test_values_that_cannot_be_converted_are_one_cause_with_advice(command, serve):
+    server = await serve({"/a": "<p>1,234", "/b": "<p>5,678"})
+    ran = await command("crawl", server.url("/a"), server.url("/b"), "-f", "price:float=p", "--quiet")
+    assert re.search(r"  2  FieldError: field.price .* as float: .* with a job file's decimal key\n", ran.err)
+
+
 async def test_markdown(command, shop):
     ran = await command("crawl", shop.url("/tea/1"), "--markdown")
     assert ran.items[0]["title"] == "Sencha"

@@ -89,6 +89,7 @@ async def test_a_host_s_table_changes_the_job_s_settings_and_credentials_stay_wi
         ('follow = "\\d+"', "'single quotes'"),
         ('seeds = "lists\\tea.txt"', "'single quotes'"),
         ("robots = False", "lower case"),
+        ("```toml\neach = 1\n```", "which are Markdown"),
     ],
 )
 def test_a_mistake_in_a_job_names_the_file_and_the_key(text, told, write, monkeypatch):
