@@ -88,11 +88,13 @@ class Broker:
             raise BrokerError(f"{self.name} refuses this user or password") from None
         except (errors.ChannelAccessRefused, errors.ConnectionNotAllowed, errors.InvalidFrameError) as error:
             raise BrokerError(f"{self.name} refuses; check the virtual host and the user's rights: {error}") from None
-        except (ssl.SSLCertVerificationError, FileNotFoundError, errors.ChannelLockedResource) as error:
+        except (FileNotFoundError, errors.ChannelLockedResource) as error:
             raise BrokerError(f"{self.name}: {describe(error)}") from None
         except BrokerError:
             raise
         except (OSError, EOFError, errors.AMQPError, RuntimeError) as error:
+            if isinstance(cause := error.__cause__ or error, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError):
+                raise BrokerError(f"{self.name} fails TLS; check its port and cafile: {describe(cause)}") from None
             raise Outage(f"{self.name} cannot be reached: {describe(error)}") from None
 
     async def close(self) -> None:

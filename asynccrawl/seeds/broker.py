@@ -4,6 +4,7 @@ import asyncio
 from contextlib import aclosing, suppress
 from typing import Any
 
+from ..redact import redact
 from ..remote.address import Address, refuse_others, take_option
 from ..remote.amqp import OPTIONS, Broker, checked_name
 from ..remote.outage import Outage
@@ -66,7 +67,8 @@ class RabbitSeeds:
                 try:
                     request = self._request(message.body)
                 except ValueError as error:
-                    await crawl.fail(f"{self._name} message {message.body[:80]!r}", str(error))
+                    shown = redact(message.body[:8000].decode(errors="replace"))[:80]
+                    await crawl.fail(f"{self._name} message {shown!r}", str(error))
                     # This sends it to the queue's dead-letter exchange, if it has one.
                     await broker.call(channel.basic_reject(message.delivery_tag, requeue=False))
                 else:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
+import trustme
 
 from tests.servers import PASSWORD, QUOTED_PASSWORD, Daemon, Place
 from tests.support import free_port, need
@@ -19,7 +20,13 @@ class RabbitServer(Daemon):
     program = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
 
     def install(self):
+        self.tls_port, authority = free_port(), trustme.CA()
+        authority.cert_pem.write_to_path(self.folder / "ca.pem")
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(self.folder / "server.pem")
         settings = {
+            "listeners.ssl.1": f"127.0.0.1:{self.tls_port}",
+            "ssl_options.certfile": self.folder / "server.pem",
+            "ssl_options.keyfile": self.folder / "server.pem",
             "listeners.tcp.1": f"127.0.0.1:{self.port}",
             "default_user": "crawler",
             "default_pass": PASSWORD,
@@ -50,8 +57,8 @@ class RabbitServer(Daemon):
         return ["sh", "-c", 'epmd & until epmd -names; do sleep 0.05; done; "$0"; kill $!', self.program]
 
     def is_ready(self):
-        with socket.socket() as probe:
-            return not probe.connect_ex(("127.0.0.1", self.port))
+        with socket.socket() as plain, socket.socket() as tls:
+            return not (plain.connect_ex(("127.0.0.1", self.port)) or tls.connect_ex(("127.0.0.1", self.tls_port)))
 
     def url(self, queue):
         return f"amqp://crawler:{QUOTED_PASSWORD}@127.0.0.1:{self.port}/?queue={queue}"

@@ -24,7 +24,7 @@ def sockets_to(port):
 def test_the_server_listens_on_loopback_only(rabbitmq):
     members = psutil.Process(rabbitmq.daemon.process.pid).children(recursive=True)
     listening = [one.laddr for member in members for one in member.net_connections() if one.status == "LISTEN"]
-    assert len({address.port for address in listening}) == 3
+    assert len({address.port for address in listening}) == 4
     assert {address.ip for address in listening} <= {"127.0.0.1", "::1"}
 
 
@@ -182,6 +182,15 @@ async def test_a_refusal_ends_the_crawl_with_its_cause_and_no_password(rabbitmq,
             await crawl(**options)
         shown = str(raised.value) + caplog.text + repr(RabbitSeeds(url))
         assert "hunter2" not in shown and "s3cret" not in shown
+
+
+async def test_tls_is_verified(serve, rabbitmq):
+    server, daemon = await serve({"/": "page"}), rabbitmq.daemon
+    url = rabbitmq.url.replace("amqp:", "amqps:").replace(f":{daemon.port}/", f":{daemon.tls_port}/")
+    with pytest.raises(OSError, match="certificate verify failed"):
+        await crawl(RabbitSeeds(url))
+    await crawl(server.url(), pipelines=[f"{url}&cafile={daemon.folder}/ca.pem"])
+    assert await rabbitmq.items() == [{"url": server.url()}]
 
 
 async def test_a_missing_exchange_is_an_error_before_the_crawl(rabbitmq):
