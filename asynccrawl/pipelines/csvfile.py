@@ -15,6 +15,7 @@ from .spooled import Blocks, Spooled, batches_in
 
 # A spreadsheet runs a cell that starts so. A negative number is harmless, and a program should be able to read it.
 _is_formula = re.compile(r"(?!-\d+(\.\d+)?([eE][-+]?\d+)?\Z)([\t\r]|\s*[-=+@＝＋－＠])").match
+_may_start_formula = re.compile(r"[-=+@＝＋－＠\s]").search
 
 # Marks a row that was read from an existing file, whose cells are written back as they were.
 _AS_IT_WAS = b"\t{}"
@@ -80,11 +81,10 @@ def _rows(columns: list[list[str]]) -> bytes:
 def _cells(values: Sequence[Any], batch: Batch) -> list[str]:
     if set(map(type, values)) <= {str, NoneType}:
         texts = [value or "" for value in values]
-        starts = {text[:1] for text in texts}
-        if not any(start.isspace() or _is_formula(start) for start in starts) and not _needs_quotes("".join(texts)):
+        if not _may_start_formula("".join([text[:1] for text in texts])) and not _needs_quotes("".join(texts)):
             return texts
     return [
-        _quoted(value or "") if entry.endswith(_AS_IT_WAS) else _cell(value)
+        _quoted(value or "") if entry.endswith(_AS_IT_WAS + b"\n") else _cell(value)
         for value, entry in zip(values, batch.entries, strict=True)
     ]
 

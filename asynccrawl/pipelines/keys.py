@@ -25,7 +25,7 @@ def take_key(options: dict[str, str], key: Key) -> tuple[str, ...]:
 
 def keys_of(items: Batch, key: tuple[str, ...]) -> dict[int, tuple[Any, ...]]:
     """By index, the key of each item. One that has none is rejected, since all such would replace each other."""
-    columns = [[item.get(name) for item in items] for name in key]
+    columns = list(map(items.column, key))
     keys = dict(enumerate(zip(*columns, strict=True)))
     for name, column in zip(key, columns, strict=True):
         if "" in column or not {str, int, float, bool}.issuperset(map(type, column)):

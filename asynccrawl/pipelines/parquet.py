@@ -75,8 +75,7 @@ class Parquet(Spooled):
 def _survey(columns: dict[str, "_Column"], batch: Batch) -> dict[str, Sequence[Any]]:
     values, hinted = batch.columns(), set(chain.from_iterable(batch.hints))
     for name, held in values.items():
-        hints = [hints.get(name) for hints in batch.hints] if name in hinted else None
-        columns.setdefault(name, _Column()).survey(held, hints)
+        columns.setdefault(name, _Column()).survey(held, batch.hints_of(name) if name in hinted else None)
     return values
 
 
@@ -106,7 +105,7 @@ class _Column:
         self.largest = max(self.largest, max(map(abs, integers), default=0))
 
     def _survey_hinted(self, values: Sequence[Any], hints: list[Kind | None]) -> None:
-        held = {(type(value), hint) for value, hint in zip(values, hints, strict=True)}
+        held = set(zip(map(type, values), hints, strict=True))
         self.declared = self.declared or next((hint for _, hint in held if hint), None)
         held = {pair for pair in held if pair[0] is not NoneType}
         if held <= {(str, None)}:

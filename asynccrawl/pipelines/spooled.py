@@ -1,6 +1,7 @@
 """Files that cannot be appended to: items go to a spool, from which the file is built and renamed into place."""
 
 import asyncio
+import io
 import logging
 import os
 import shutil
@@ -203,4 +204,5 @@ class Spooled:
 
 
 def batches_in(blocks: Blocks) -> Iterator[Batch]:
-    return (Batch(0, block[:-1].split(b"\n")) for block in blocks())
+    """Their entries keep their line ends, since `split` is several times as slow as `readlines`."""
+    return (Batch(0, io.BytesIO(block).readlines()) for block in blocks())

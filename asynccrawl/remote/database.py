@@ -1,9 +1,10 @@
 """What the SQL output and SQL seeds ask of each kind of database."""
 
+import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from ..kinds import Kind
 
@@ -12,7 +13,9 @@ PLACE = "_item"
 # Next to a datetime's column, which holds UTC, this one holds the offset that the value came with.
 OFFSET = "__offset"
 
+T = TypeVar("T")
 Columns = list[Sequence[Any]]
+Parts = Iterable[Columns]  # rows, some at a time
 Streamed = tuple[list[str], list[Sequence[Any]]]  # the names of a query's columns, and some of its rows
 
 
@@ -78,7 +81,25 @@ class Database(Protocol):
 
     async def retype(self, table: str, column: str, kind: Kind, empty: bool) -> None: ...
 
-    async def insert(self, table: str, columns: list[Column], values: Columns, conflict: Conflict | None) -> None: ...
+    async def insert(self, table: str, columns: list[Column], parts: Parts, conflict: Conflict | None) -> None:
+        """Each part is asked for while the database works on the one before it."""
+
+
+async def send_each(parts: Iterable[T], send: Callable[[T], Awaitable[object]]) -> None:
+    """One at a time, making each part while the last is being sent."""
+    parts = iter(parts)
+    part = next(parts, None)
+    while part is not None:
+        sending = asyncio.ensure_future(send(part))
+        try:
+            await asyncio.sleep(0)
+            part = next(parts, None)
+        except asyncio.CancelledError:
+            sending.cancel()
+            raise
+        finally:
+            # Even if the next part cannot be made, the connection must be free again.
+            await sending
 
 
 def index_name(table: str, key: Sequence[str]) -> str:

@@ -12,7 +12,20 @@ from ..calls import describe
 from ..extras import require
 from ..kinds import Kind
 from .address import Address
-from .database import PLACE, Column, Columns, Conflict, DatabaseError, Refusal, Shape, Streamed, index_name, quote_table
+from .database import (
+    PLACE,
+    Column,
+    Columns,
+    Conflict,
+    DatabaseError,
+    Parts,
+    Refusal,
+    Shape,
+    Streamed,
+    index_name,
+    quote_table,
+    send_each,
+)
 from .outage import Outage
 
 OPTIONS = ("unix_socket", "ssl", "ssl_ca", "charset")
@@ -170,7 +183,7 @@ class Mysql:
     async def retype(self, table: str, column: str, kind: Kind, empty: bool) -> None:
         await self.run(f"ALTER TABLE {quote_table(self, table)} MODIFY {self.quote(column)} {self.types[kind]}")
 
-    async def insert(self, table: str, columns: list[Column], values: Columns, conflict: Conflict | None) -> None:
+    async def insert(self, table: str, columns: list[Column], parts: Parts, conflict: Conflict | None) -> None:
         names = [self.quote(column.name) for column in columns]
         into = f"INSERT INTO {quote_table(self, table)} ({', '.join(names)}) VALUES "
         marks = f"({', '.join('?' * len(names))})"
@@ -183,16 +196,19 @@ class Mysql:
                 same = " AND ".join(f"{name} = VALUES({name})" for name in key)
                 changes.insert(0, f"{key[0]} = IF({same}, {key[0]}, (SELECT 1 UNION SELECT 2))")
             ending = " ON DUPLICATE KEY UPDATE " + ", ".join(changes)
-        for rows in self._packets(values):
-            with self._translated():
-                if self._has_bulk:
-                    # ValueError comes before anything is sent, for a column that is all null or of mixed types.
-                    with suppress(ValueError):
-                        async with await self._connection.prepare(into + marks + ending) as statement:
-                            await statement.execute_bulk(rows)
-                        continue
-                async with await self._connection.prepare(into + ", ".join([marks] * len(rows)) + ending) as statement:
-                    await statement.execute(tuple(chain.from_iterable(rows)))
+
+        async def send(rows: list[tuple[Any, ...]]) -> None:
+            if self._has_bulk:
+                # ValueError comes before anything is sent, for a column that is all null or of mixed types.
+                with suppress(ValueError):
+                    await for_one_row.execute_bulk(rows)
+                    return
+            async with await self._connection.prepare(into + ", ".join([marks] * len(rows)) + ending) as statement:
+                await statement.execute(tuple(chain.from_iterable(rows)))
+
+        with self._translated():
+            async with await self._connection.prepare(into + marks + ending) as for_one_row:
+                await send_each(chain.from_iterable(map(self._packets, parts)), send)
 
     def _packets(self, values: Columns) -> Iterator[list[tuple[Any, ...]]]:
         """The server hangs up on a packet that is too long, which would look like an outage that never ends."""

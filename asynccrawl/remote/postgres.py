@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, ClassVar
 from urllib.parse import quote, urlencode
 
@@ -12,9 +13,9 @@ from .address import Address
 from .database import (
     PLACE,
     Column,
-    Columns,
     Conflict,
     DatabaseError,
+    Parts,
     Refusal,
     Shape,
     Streamed,
@@ -22,6 +23,7 @@ from .database import (
     index_name,
     on_conflict,
     quote_table,
+    send_each,
 )
 from .outage import Outage
 
@@ -169,26 +171,29 @@ class Postgres:
             f"ALTER TABLE {quote_table(self, table)} ALTER {self.quote(column)} TYPE {self.types[kind]}{using}"
         )
 
-    async def insert(self, table: str, columns: list[Column], values: Columns, conflict: Conflict | None) -> None:
+    async def insert(self, table: str, columns: list[Column], parts: Parts, conflict: Conflict | None) -> None:
         into = f"INSERT INTO {quote_table(self, table)} ({', '.join(self.quote(column.name) for column in columns)})"
         ending = ""
         if conflict:
             hashed = self._hashed([column for column in columns if column.name in conflict.columns])
             ending = on_conflict(hashed if conflict.hashed else ", ".join(map(self.quote, conflict.columns)), columns)
+        # The driver sends these as they come.
+        rows = chain.from_iterable(zip(*values, strict=True) for values in parts)
         with self._translated():
             if not all(column.kind for column in columns):
                 marks = ", ".join(f"${number}" for number in range(1, len(columns) + 1))
-                await self._connection.executemany(f"{into} VALUES ({marks}){ending}", zip(*values, strict=True))
+                await self._connection.executemany(f"{into} VALUES ({marks}){ending}", rows)
             elif conflict is None and columns[-1].name == PLACE:
                 # Only into a table of ours, since COPY passes over rules and cannot write to a view.
                 schema, _, name = table.rpartition(".")
                 names = [column.name for column in columns]
                 await self._connection.copy_records_to_table(
-                    name, records=zip(*values, strict=True), columns=names, schema_name=schema or None
+                    name, records=rows, columns=names, schema_name=schema or None
                 )
             else:
                 arrays = ", ".join(f"${number}::{self._sent_as(column)}[]" for number, column in enumerate(columns, 1))
-                await self._connection.execute(f"{into} SELECT * FROM unnest({arrays}){ending}", *values)
+                statement = await self._connection.prepare(f"{into} SELECT * FROM unnest({arrays}){ending}", name="")
+                await send_each(parts, lambda values: statement.fetch(*values))
 
     def _sent_as(self, column: Column) -> str:
         """Never the column's own type, since a cast to varchar(10) would cut a value without a word."""

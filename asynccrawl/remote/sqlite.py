@@ -4,6 +4,7 @@ import errno
 import re
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -15,12 +16,14 @@ from .database import (
     Columns,
     Conflict,
     DatabaseError,
+    Parts,
     Refusal,
     Shape,
     Streamed,
     double_quoted,
     index_name,
     on_conflict,
+    send_each,
 )
 from .outage import Outage
 
@@ -39,6 +42,7 @@ _KINDS: dict[str, Kind] = {
     "REAL|FLOA|DOUB": "float",
 }
 _ROW_FAULTS = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError)
+_ROWS_IN_STATEMENT = 250
 
 
 class Sqlite:
@@ -73,6 +77,7 @@ class Sqlite:
             return False
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._connection = sqlite3.connect(self._path, timeout=1, isolation_level=None)
+        self._most_parameters = self._connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
         if is_new:
             # So that someone who reads the table does not hold up the crawl.
             self._connection.execute("PRAGMA journal_mode = WAL")
@@ -159,9 +164,17 @@ class Sqlite:
             raise Refusal(str(error)) from None
         await self.run("COMMIT")
 
-    async def insert(self, table: str, columns: list[Column], values: Columns, conflict: Conflict | None) -> None:
+    async def insert(self, table: str, columns: list[Column], parts: Parts, conflict: Conflict | None) -> None:
+        """Many rows to a statement, since `executemany` waits for the GIL again after each row."""
         names = ", ".join(self.quote(column.name) for column in columns)
-        sql = f"INSERT OR ABORT INTO {self.quote(table)} ({names}) VALUES ({', '.join('?' * len(columns))})"
-        if conflict:
-            sql += on_conflict(", ".join(map(self.quote, conflict.columns)), columns)
-        await self._call(lambda: self._open.executemany(sql, zip(*values, strict=True)).close())
+        into = f"INSERT OR ABORT INTO {self.quote(table)} ({names}) VALUES "
+        marks = f"({','.join('?' * len(columns))})"
+        ending = on_conflict(", ".join(map(self.quote, conflict.columns)), columns) if conflict else ""
+        most = min(_ROWS_IN_STATEMENT, self._most_parameters // len(columns))
+
+        def send(values: Columns) -> None:
+            for start in range(0, len(values[0]), most):
+                rows = list(zip(*(column[start : start + most] for column in values), strict=True))
+                self._open.execute(into + ",".join([marks] * len(rows)) + ending, list(chain.from_iterable(rows)))
+
+        await send_each(parts, lambda values: self._call(send, values))

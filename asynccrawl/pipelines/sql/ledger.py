@@ -9,6 +9,7 @@ from ..output import Batch
 
 _TABLE = "asynccrawl_progress"
 _COLUMNS = [Column("id", "text"), Column("progress", "text")]
+_SAME_ID = Conflict(("id",), hashed=False, alone=True)
 
 
 class _Progress(msgspec.Struct):
@@ -33,7 +34,7 @@ class Ledger:
     async def recall(self, items: Batch) -> int:
         """In a transaction. How many of the items are written already; those that were rejected are so again."""
         # Writing the row locks it, against a commit of ours that the server is still working on.
-        await self._database.insert(self._name, _COLUMNS[:1], [[self._id]], Conflict(("id",), False, True))
+        await self._database.insert(self._name, _COLUMNS[:1], [[[self._id]]], _SAME_ID)
         ((noted,),) = await self._database.run(f"SELECT progress FROM {self._quoted} WHERE id = '{self._id}'")
         progress = self._progress = msgspec.json.decode(noted or "{}", type=_Progress)
         for place, reason in progress.rejected.items():
@@ -45,4 +46,4 @@ class Ledger:
         if items.start + len(items) > self._progress.written:
             rejected = {items.start + index: reason for index, reason in items.rejected.items()}
             noted = msgspec.json.encode(_Progress(items.start + len(items), rejected)).decode()
-            await self._database.insert(self._name, _COLUMNS, [[self._id], [noted]], Conflict(("id",), False, True))
+            await self._database.insert(self._name, _COLUMNS, [[[self._id], [noted]]], _SAME_ID)

@@ -115,6 +115,13 @@ class Sql:
 
     async def _write(self, table: Table, items: Batch, carefully: bool) -> None:
         items.rejected.clear()
+        # A place comes twice only after a crash. A plain insert is faster, and is then refused.
+        conflict = table.conflict if self.key else None
+        if not (carefully or self._ledger) and (usual := table.usual_rows(items, self._crawl)):
+            await self._database.begin()
+            await self._database.insert(table.name, *usual, conflict)
+            await self._database.run("COMMIT")
+            return
         # Before the transaction, since MySQL commits when a column is added.
         groups = await table.rows(items, self._crawl)
         await self._database.begin()
@@ -124,8 +131,7 @@ class Sql:
             if carefully:
                 await self._insert_what_fits(table, items, rows)
             elif rows.indexes:
-                # A place comes twice only after a crash. A plain insert is faster, and is then refused.
-                await self._database.insert(table.name, rows.columns, rows.values, table.conflict if self.key else None)
+                await self._database.insert(table.name, rows.columns, [rows.values], conflict)
         if self._ledger:
             await self._ledger.note(items)
         await self._database.run("COMMIT")
@@ -137,7 +143,7 @@ class Sql:
             return
         await database.run("SAVEPOINT part")
         try:
-            await database.insert(table.name, rows.columns, rows.values, table.conflict)
+            await database.insert(table.name, rows.columns, [rows.values], table.conflict)
             reason = None
         except Refusal as refusal:
             await database.run("ROLLBACK TO SAVEPOINT part")

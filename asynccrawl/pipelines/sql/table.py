@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ from ...remote.database import (
     Columns,
     Conflict,
     Database,
+    Parts,
     Refusal,
     Shape,
     index_name,
@@ -31,7 +33,10 @@ from .values import EXACT_IN_FLOAT, column_kind, go_in_as_they_are, in_utc, offs
 log = logging.getLogger("asynccrawl")
 
 _NAME_BYTES = 63  # PostgreSQL cuts a longer name without a word
+_PART_ITEMS = 250
 _RESERVED = {PLACE, "_key", "_widened", "tableoid", "xmin", "xmax", "cmin", "cmax", "ctid"}
+
+Filled = dict[str, Sequence[Any]]  # by the name of a column, what the driver is given for it
 
 
 @dataclass
@@ -95,6 +100,38 @@ class Table:
             )
         return None
 
+    def usual_rows(self, items: Batch, crawl: str) -> tuple[list[Column], Parts] | None:
+        """The rows of items that are all alike and suit the table as it is, made a part at a time.
+
+        None if the first part is not so. If a later one is not, the parts raise Refusal.
+        """
+        starts = range(0, len(items), _PART_ITEMS)
+        made = (self._usual(Batch(items.start + at, items.entries[at : at + _PART_ITEMS]), crawl) for at in starts)
+        if self.shape is None or not (first := next(made, None)):
+            return None
+
+        def parts() -> Parts:
+            for filled in chain([first], made):
+                if filled is None or filled.keys() != first.keys():
+                    raise Refusal("the items differ")
+                yield [filled[name] for name in first]
+
+        return [self.shape.columns[name] for name in first], parts()
+
+    def _usual(self, items: Batch, crawl: str) -> Filled | None:
+        if items.uniform is None or (self._key and len(set(keys_of(items, self._key).values())) < len(items)):
+            return None
+        filled: Filled = {}
+        for field, values in items.uniform.items():
+            column = self.column(field)
+            if column is None or column.name in filled or self._is_reserved(field) or self._lacks_offset(column):
+                return None
+            converted = self._at_once(items, range(len(items)), field, values, column)
+            if converted is None:
+                return None
+            self._put(filled, column, values, converted)
+        return filled | {PLACE: places_of(items, crawl)} if self.is_ours else filled
+
     async def rows(self, items: Batch, crawl: str) -> list[Rows]:
         """In an order that leaves the last of each key standing."""
         if self.shape is None:
@@ -110,10 +147,8 @@ class Table:
     async def _rows(self, items: Batch, crawl: str) -> list[Rows]:
         places = places_of(items, crawl)
         made = []
-        for fields, indexes in self._groups(items):
-            chosen = items[:] if len(indexes) == len(items) else [items[index] for index in indexes]
-            columns = dict(zip(fields, zip(*map(dict.values, chosen), strict=True), strict=True))
-            filled: dict[str, Sequence[Any]] = {}
+        for indexes, columns in self._groups(items):
+            filled: Filled = {}
             for field, values in columns.items():
                 await self._fill(filled, items, indexes, field, values)
             if self.is_ours:
@@ -121,12 +156,12 @@ class Table:
             made.append((indexes, filled))
         return [rows for indexes, filled in made if (rows := self._accepted(items, indexes, filled)).indexes]
 
-    def _groups(self, items: Batch) -> list[tuple[tuple[str, ...], list[int]]]:
+    def _groups(self, items: Batch) -> list[tuple[list[int], dict[str, Sequence[Any]]]]:
         keys = keys_of(items, self._key) if self._key else {}
         indexes = list(keys) if self._key else list(range(len(items)))
         repeats = len(set(keys.values())) < len(keys)
-        if indexes and not repeats and items.fields is not None:
-            return [(items.fields, indexes)]
+        if len(indexes) == len(items) and not repeats and items.uniform:
+            return [(indexes, items.uniform)]
         # No statement may touch a row twice, so a key that comes again begins a new round.
         groups = defaultdict[tuple[int, tuple[str, ...]], list[int]](list)
         seen, turn = set[Any](), 0
@@ -136,9 +171,12 @@ class Table:
                     seen, turn = set(), turn + 1
                 seen.add(keys[index])
             groups[turn, tuple(items[index])].append(index)
-        return [(names, group) for (_, names), group in groups.items()]
+        return [
+            (group, dict(zip(names, zip(*(items[index].values() for index in group), strict=True), strict=True)))
+            for (_, names), group in groups.items()
+        ]
 
-    def _accepted(self, items: Batch, indexes: list[int], filled: dict[str, Sequence[Any]]) -> Rows:
+    def _accepted(self, items: Batch, indexes: list[int], filled: Filled) -> Rows:
         if not filled:
             for index in indexes:
                 items.rejected.setdefault(index, f"it has none of the columns of {self.name}")
@@ -164,12 +202,10 @@ class Table:
             raise OSError(f"The table {self.name} cannot be made: {refusal}") from None
         await self.load()
 
-    async def _fill(
-        self, filled: dict[str, Sequence[Any]], items: Batch, indexes: list[int], field: str, values: Sequence[Any]
-    ) -> None:
+    async def _fill(self, filled: Filled, items: Batch, indexes: list[int], field: str, values: Sequence[Any]) -> None:
         """Add one field's values to `filled`, and reject the items whose values have no place."""
         try:
-            if self.is_ours and (field.lower() in _RESERVED or field.lower().endswith(OFFSET)):
+            if self._is_reserved(field):
                 raise ValueError("the table needs that name for itself")
             column = self.column(field) or await self._add(field, values, _hints(items, indexes, field))
             if column.name in filled:
@@ -179,24 +215,41 @@ class Table:
                 if value is not None:
                     items.rejected.setdefault(index, f"its field {field[:80]!r} has no column: {error}")
             return
-        # A text column that has had only nulls may be about to learn that its strings are datetimes.
-        settled = column.name in self._used or column.kind != "text"
-        settled = settled or _first_kind(values, (items.hints[index].get(field) for index in indexes)) == "text"
-        converted = values if settled and go_in_as_they_are(values, column) else self._datetimes(values, column)
+        converted = self._at_once(items, indexes, field, values, column)
         if converted is None:
             column, converted = await self._convert(items, indexes, field, values, column)
+        if self._lacks_offset(column):
+            with suppress(ValueError, Refusal):
+                await self._add_column(column.name + OFFSET, "text")
+        self._put(filled, column, values, converted)
+
+    def _is_reserved(self, field: str) -> bool:
+        return self.is_ours and (field.lower() in _RESERVED or field.lower().endswith(OFFSET))
+
+    def _lacks_offset(self, column: Column) -> bool:
+        wants_one = column.kind == "datetime" and self.is_ours and not self._database.keeps_text
+        return wants_one and not self.offset_column(column)
+
+    def _put(self, filled: Filled, column: Column, values: Sequence[Any], converted: Sequence[Any]) -> None:
         if any(value is not None for value in converted):
             self._used.add(column.name)
         filled[column.name] = converted
-        if column.kind == "datetime" and not self._database.keeps_text:
-            if self.is_ours and not self.offset_column(column):
-                with suppress(ValueError, Refusal):
-                    await self._add_column(column.name + OFFSET, "text")
-            if offset := self.offset_column(column):
-                filled[offset.name] = offsets_of(values)
+        if not self._database.keeps_text and (offset := self.offset_column(column)):
+            filled[offset.name] = offsets_of(values)
 
-    def _datetimes(self, values: Sequence[Any], column: Column) -> Sequence[Any] | None:
-        """All in one call, if they are all datetimes."""
+    def _at_once(
+        self, items: Batch, indexes: Sequence[int], field: str, values: Sequence[Any], column: Column
+    ) -> Sequence[Any] | None:
+        """What to give the driver, unless that takes a look at each value or a change to the column."""
+        if column.kind == "text" and column.name not in self._used:
+            # A text column that has had only nulls may be about to learn that its strings are datetimes.
+            first = next((at for at, value in enumerate(values) if value is not None), None)
+            if first is not None and column_kind(values[first], items.hints[indexes[first]].get(field)) != "text":
+                return None
+        if go_in_as_they_are(values, column):
+            return values
+        if column.kind == "json":
+            return [None if value is None else to_json(value).decode() for value in values]
         if column.kind == "datetime":
             with suppress(ValueError):
                 moments = msgspec.convert(values, list[datetime | None])
