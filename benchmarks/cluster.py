@@ -30,7 +30,7 @@ from .manuals import free_port, served, wait_for_port
 from .measure import PEERS, compile_bytecode, measure
 
 RUNNERS = ("thread", "process", "scrapy")
-SLOW_PAGES, ANSWERS_AFTER, CONCURRENCY = 12_000, 0.1, 32
+SLOW_PAGES, ANSWERS_AFTER, CONCURRENCY = 8_000, 0.2, 32
 URLS = 1_000_000
 
 NODE = f"""
@@ -148,13 +148,13 @@ async def size(server: Server, hosts: int) -> None:
     urls = (f"https://www.site{n % hosts:06}.example/articles/2026/story-{n:08}.html" for n in range(URLS))
     await CrawlState(server.url, name="size", create=True).add(urls)
     pending = server.used_bytes() - empty
-    store, leases = RedisStore(server.url), []
+    store, leases, left = RedisStore(server.url), [], URLS
     await store.open(Settings("size"))
-    while True:
+    while left:
         paces = [Pace(lease.id, lease.host, 64, False, 0, True) for lease in leases]
         changes = Changes(paces=paces, outcomes=[Outcome(lease, Done([], [], 0)) for lease in leases])
-        if not (leases := (await store.step(changes, Demand(32, 32, [], False, False)))[1].leases):
-            break
+        _, grant = await store.step(changes, Demand(32, 32, [], False, False))
+        leases, left = grant.leases, grant.pending
     await store.close(ended=True)
     cost, finished = (server.cpu_seconds() - before) / URLS * 1e6, server.used_bytes() - empty
     print(

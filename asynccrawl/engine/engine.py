@@ -11,7 +11,7 @@ from ..job import Download, Failed, Lease
 from ..pipelines import Console, Output
 from ..processor.stage import keep_busy, make_workers
 from ..report import Report, Stats
-from ..request import Request
+from ..request import Found, Request
 from ..scheduler.store import Settings, is_shared
 from .activity import Watch
 from .events import Events, inside
@@ -45,6 +45,10 @@ class Engine:
             self._outputs = {"console": Console()}
         if plan.role == "worker":
             self._outputs = {}
+            # It queues no seeds, but a password in one is not in the state, so it is taken from here.
+            for seed in plan.seeds if isinstance(plan.seeds, list) else ():
+                if not isinstance(seed, Found):
+                    plan.scope.adopt(seed.url)
         journals = bool(self._outputs) or plan.role == "worker"
         self._settler = Settler(plan, self.network, self.stats, self._events, consumer, journals)
         self.watch = Watch(plan, self.network, self._settler)
@@ -61,7 +65,7 @@ class Engine:
         )
         self._tasks: set[asyncio.Task[Any]] = set()
         writing = RelayedOutputs if is_shared(self._store) else Outputs
-        self._writing = writing(plan, self._outputs, self.dispatcher, self._settler.given_up)
+        self._writing = writing(plan, self._outputs, self.dispatcher, self._settler.output_failed)
         self.dispatcher.on_stop, self.dispatcher.on_doomed = self.stop, self._give_up
         self.dispatcher.feeds_others = plan.role == "master"
         self._errors: list[BaseException] = []
@@ -263,7 +267,7 @@ class Engine:
     def _report(self, elapsed: float) -> Report:
         stats = self.stats
         finished_before = self._known and self._reason == "finished" and not stats.requests
-        if finished_before and not (stats.pages or stats.failed):
+        if finished_before and not (stats.pages or stats.failed or self._writing.has_written):
             log.warning("This crawl had already finished. To start again, make a new Spider with fresh=True")
         # Among other nodes, it is no fault of this one if they left it no page.
         has_worked = bool(stats.pages or finished_before or self._helps)

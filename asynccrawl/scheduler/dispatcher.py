@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from operator import countOf
 from time import monotonic
 from typing import Any
 
@@ -15,6 +16,7 @@ from .store import Changes, Committed, Demand, Done, Entry, Grant, Order, Outcom
 ORIGIN_FACT = "origin "
 
 _TIMER_GRAIN = 0.001
+_LINGER = 0.02
 
 Turns = list[tuple[asyncio.Future[Lease], Lease]]
 
@@ -63,6 +65,7 @@ class Dispatcher:
         self._woken = asyncio.Event()
         self._stored: list[asyncio.Future[None]] = []
         self._turns: dict[asyncio.Future[Lease], Lease] = {}
+        self._revisiting: dict[int, bytes] = {}  # the `Job.key` of each unsettled lease that has one
         self._idle_downloaders = 0
         self._slots_in_use = 0
         self._unsettled = 0
@@ -74,6 +77,9 @@ class Dispatcher:
         self._woken.set()
 
     def add(self, entries: list[Entry]) -> None:
+        for entry in entries if self._revisiting else ():
+            if not entry.in_program and (key := entry.revisit_key()):
+                entry.in_flight = countOf(self._revisiting.values(), key)
         self._changes.entries += entries
         self._changes.facts |= origin_facts(entries)
         self._woken.set()
@@ -133,6 +139,8 @@ class Dispatcher:
 
     def settle(self, lease: Lease, verdict: Done | Again | Failed | Dropped) -> None:
         self._changes.outcomes.append(Outcome(lease, verdict))
+        if self._revisiting:
+            self._revisiting.pop(lease.id, None)
         self._woken.set()
 
     def halt(self) -> None:
@@ -160,6 +168,8 @@ class Dispatcher:
                 if self._woken.is_set():
                     await asyncio.sleep(0)
                 await self._woken.wait()
+                if self._shared is not None:
+                    await self._linger()
         finally:
             if self._timer:
                 self._timer.cancel()
@@ -167,6 +177,17 @@ class Dispatcher:
             for waiter in waiters:
                 if not waiter.done():
                     waiter.set_exception(RuntimeError("The crawl ended before this could be done"))
+
+    async def _linger(self) -> None:
+        """A step costs the server that all nodes share, so let changes gather until one would keep a stage waiting."""
+        until = monotonic() + _LINGER
+        while (left := until - monotonic()) > _TIMER_GRAIN and not (self._turns or self._stored or self.stopping):
+            wants_leases = self._changes.paces or self._idle_downloaders > self.requests.qsize()
+            if wants_leases and self.pages.qsize() <= self._concurrency // 2:
+                return
+            self._woken.clear()
+            self._wake_in(left)
+            await self._woken.wait()
 
     def _wake_in(self, seconds: float) -> None:
         due = monotonic() + seconds
@@ -259,6 +280,8 @@ class Dispatcher:
         self._unsettled += len(grant.leases)
         for lease in grant.leases:
             self.requests.put_nowait((-lease.priority, lease.id, lease))
+            if lease.job.key:
+                self._revisiting[lease.id] = lease.job.key
         for future, turn in turns if grant.turns else ():
             if turn.id:
                 self._turns.pop(future, None)

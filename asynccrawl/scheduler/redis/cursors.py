@@ -17,6 +17,7 @@ class Cursors:
 
     def hold(self, output: str, held: Reply) -> Held:
         self._positions[output], self._unacknowledged[output] = held[b"position"], []
+        self.stop = max(self.stop, held[b"stop"])
         marked = held[b"marked"]
         return Held(bool(marked), marked[0] if marked and marked[0] is not False else None)
 

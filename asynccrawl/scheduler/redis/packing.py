@@ -66,8 +66,11 @@ def packed_entries(entries: list[Entry]) -> list[Any]:
 def _marks(entry: Entry) -> dict[str, Any] | None:
     job = entry.job
     marks = {name: value for name in ("every", "revisit", "delay") if (value := job.field(name))}
-    if "every" in marks or (job.seed and "revisit" in marks):
+    if "every" in marks:
         job.key = entry.key
+    elif key := entry.revisit_key():
+        job.key = marks["key"] = key
+        marks["in_flight"] = entry.in_flight
     return marks | {"seed": job.seed, "in_program": entry.in_program} if marks else None
 
 

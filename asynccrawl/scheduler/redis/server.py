@@ -49,7 +49,7 @@ class Server:
 
     def blocking_connection(self, timeout: float) -> redis.Connection:
         kind = redis.SSLConnection if self._tls else redis.Connection
-        timeouts = {"socket_timeout": timeout, "socket_connect_timeout": timeout}
+        timeouts: dict[str, Any] = {"socket_timeout": timeout, "socket_connect_timeout": timeout}
         return kind(**self._options, **timeouts, protocol=2, driver_info=None)
 
 

@@ -227,7 +227,8 @@ class _Node:
     def _learn(self, changes: Changes, reply: Reply) -> None:
         assert self._pulse is not None
         now = self._pulse.heard = monotonic()
-        if reply.get(b"rows") or reply.get(b"turns") or (self._settings.outputs and reply[b"stop"] > self.cursors.stop):
+        has_items = self._settings.outputs and reply[b"stop"] > self.cursors.stop
+        if has_items or reply.get(b"rows") or reply.get(b"turns") or reply.get(b"facts"):
             self._news_at = now
         self.cursors.start, self.cursors.stop = reply[b"start"], reply[b"stop"]
         # A fact that this node had never had needs no forgetting, and one that it has just sent is the newest.

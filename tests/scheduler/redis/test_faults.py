@@ -129,13 +129,14 @@ async def test_a_worker_is_killed(cluster):
 
 
 @pytest.mark.parametrize("role", ["worker", None])
-async def test_a_node_that_was_frozen_past_its_lease_has_its_commit_refused(cluster, role):
+async def test_a_node_that_was_frozen_past_its_lease_has_its_commit_refused(cluster, redis_server, role):
     others = [await cluster.start("master")] if role else []
     frozen = await cluster.start(role)
     others.append(await cluster.start(role))
     await cluster.hold(200, frozen)
     frozen.send_signal(signal.SIGSTOP)
-    while frozen.pid in await cluster.leased():
+    # A node that is overdue is no longer listed, but has lost nothing until another has taken its requests.
+    while any(f":{frozen.pid}:".encode() in name for name in redis_server.ask("HKEYS", "asynccrawl:{test}:nodes")):
         await asyncio.sleep(0.05)
     await cluster.hold(200)
     frozen.send_signal(signal.SIGCONT)

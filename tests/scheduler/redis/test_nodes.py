@@ -131,6 +131,42 @@ async def test_a_master_seeds_and_writes_and_workers_do_the_rest(serve, node, fi
     assert not unused.exists()
 
 
+async def test_a_worker_has_the_password_of_a_seed_in_its_program_and_redis_has_not(serve, node, redis_server):
+    server = await serve({"/": lambda request: "" if "Authorization" in request.headers else 401})
+    seed = f"http://user:hunter2@{server.host}/"
+    await run(master := node(seed, role="master", pipelines=[Collected()]), node(seed, role="worker"))
+    assert (master.stats.pages, master.stats.failed) == (1, 0)
+    assert all(b"hunter2" not in redis_server.ask("DUMP", key) for key in redis_server.ask("KEYS", "*"))
+
+
+async def test_workers_wait_for_the_seeds_that_a_stopped_master_left_unread(serve, node):
+    server, items = await serve({"*": ""}), Collected()
+
+    async def stalling():
+        yield server.url("/0")
+        await asyncio.Future()
+
+    master, worker = node(stalling(), role="master", pipelines=[items]), asyncio.create_task(node(role="worker").run())
+    first = asyncio.create_task(master.run())
+    await until(lambda: items)
+    await master.stop()
+    assert (await first).reason == "stopped"
+    assert not (await asyncio.wait([worker], timeout=0.5))[0]
+    await node((server.url(f"/{number}") for number in range(700)), role="master", pipelines=[items]).run()
+    assert (await worker).pages == len(items) == 700
+
+
+async def test_max_depth_goes_by_the_shortest_path_whichever_node_finds_it(serve, node):
+    async def slow(request):
+        await asyncio.sleep(0.3)
+        return links("/c")
+
+    server = await serve({"/": links("/a", "/slow"), "/a": links("/b"), "/b": links("/c"), "/slow": slow})
+    server.routes |= {"/c": links("/d"), "/d": links("/too-deep")}
+    await run(*(node(server.url(), max_depth=3, pipelines=[Collected()]) for _ in range(3)))
+    assert sorted(server.paths) == ["/", "/a", "/b", "/c", "/d", "/slow"]
+
+
 async def test_without_a_master_workers_fill_the_journal_and_wait(serve, node, state, redis_server):
     def many(page):
         for number in range(JOURNAL_ITEMS // 2):

@@ -62,8 +62,8 @@ function actions.retry()
     local id, name, lane, job, key, recurs = unpack(failure)
     if forget_failure(struct.pack('>I6', id)) then
       retried = retried + 1
-      if key and not recurs then hold_revisit(key) end
-      if not recurs or end_rest(key, read('recurring', key)) then queue(name, lane, job) end
+      local is_due = not key or (recurs and end_rest(key, read('recurring', key))) or (not recurs and begin_revisit(key))
+      if is_due then queue(name, lane, job) end
     end
   end
   return {retried = retried}

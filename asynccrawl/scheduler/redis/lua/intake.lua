@@ -1,7 +1,7 @@
 -- Accepting requests that are no duplicates, and facts.
 
 -- Entries come as columns. `marked` has, by index, what is special about the few that are not plain links.
-local function accept(entries, node)
+local function accept(entries)
   local keys, names, lanes, jobs, marked = unpack(entries)
   local seen = call_for('SMISMEMBER', 'seen', keys)
   local added, is_added = {}, {}
@@ -12,7 +12,7 @@ local function accept(entries, node)
       local round = {host = names[i], lane = lanes[i], job = jobs[i], every = marks.every}
       is_new = begin_recurring(key, round, marks.seed)
     elseif marks and marks.revisit then
-      is_new = not marks.seed or begin_revisit(key, node, marks.in_program)
+      is_new = not marks.key or begin_revisit(marks.key, marks.in_program, marks.in_flight)
     end
     if is_new then
       added[#added + 1], is_added[key] = key, true

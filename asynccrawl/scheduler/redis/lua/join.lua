@@ -40,7 +40,6 @@ local function begin_run()
     end
     host.spaced = true
   end
-  call('UNLINK', P .. 'offered')
   crawl.paused, crawl.began_fresh = nil, nil
 end
 
@@ -71,7 +70,10 @@ local function main()
     if leads and not has_leader then
       -- Workers that are still there because they have yet to see `max_pages` reached must not get a new budget.
       local is_ending = is_busy and crawl.processed >= (crawl.max_pages or math.huge)
-      if crawl.ended and not is_ending then crawl.ended, crawl.processed = nil, 0 end
+      if crawl.ended and not is_ending then
+        crawl.ended, crawl.processed = nil, 0
+        call('UNLINK', P .. 'offered')
+      end
       crawl.max_pages, crawl.by_level, crawl.rules = node.max_pages, ask.by_level, node.rules
       follow(ask.outputs)
     end
@@ -87,6 +89,7 @@ local function main()
   local held = {}
   for i, output in ipairs(ask.crawl and {} or ask.outputs) do held[i] = hold_output(output, node.name) end
   return {
-    crawl = crawl.id, known = crawl.known, held = held, stop = crawl.stop, totals = crawl.totals, alone = not has_leader,
+    crawl = crawl.id, known = crawl.known, held = held, stop = crawl.stop, totals = crawl.totals,
+    alone = not has_leader,
   }
 end

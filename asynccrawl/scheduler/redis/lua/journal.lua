@@ -27,7 +27,7 @@ local function hold_output(output, node)
   cursor.holder = node
   redis.pcall('XGROUP', 'DESTROY', P .. 'journal', output)
   call('XGROUP', 'CREATE', P .. 'journal', output, string.format('%.0f-%.0f', cursor.position, 2 ^ 53), 'MKSTREAM')
-  return {position = cursor.position, marked = read('marks', output)}
+  return {position = cursor.position, stop = crawl.stop, marked = read('marks', output)}
 end
 
 -- An output that sits a run out keeps its cursor, but items are no longer kept for it.

@@ -75,8 +75,9 @@ local function lease(node, room, deepest, first_id, alone_after)
     local host = host_named(line.name)
     local share = math.ceil(host.limit / sharers) - (node.slots[line.name] or 0)
     if share > 0 then
-      local more = host.spaced and 1 or math.min(share, host.limit - host.active, room - #rows)
-      if not line.rows then read_line(line, #lines > 0 and 2 or more + 1) end
+      -- As many as this host is likely to give, and one to tell what its next is.
+      local more = host.spaced and 1 or math.min(share, host.limit - host.active, math.ceil(room / (#lines + 1)))
+      if not line.rows then read_line(line, more + 1) end
       local row, id = line.rows[line.next], first_id + #rows
       -- A request that nodes have died with goes to a node that has no other, so that it alone is blamed next time.
       local is_suspect = string.byte(row, #line.name + 14) >= alone_after

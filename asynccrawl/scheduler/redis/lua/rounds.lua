@@ -26,27 +26,21 @@ local function begin_recurring(key, round, is_seed)
   return not old
 end
 
-local function hold_revisit(key, node)
-  local held = read('revisits', key) or {count = 0, node = node}
-  held.count = held.count + 1
+-- A seed in the program comes from every node and with every restart, and is still one seed until a run has ended.
+local function begin_revisit(key, in_program, in_flight)
+  if in_program and call('HEXISTS', P .. 'offered', key) == 1 then return false end
+  local held = read('revisits', key) or {count = 0}
+  local is_new = held.count <= (in_flight or 0)
+  if is_new then held.count = held.count + 1 end
+  held.offered = held.offered or in_program
   write('revisits', key, held)
-end
-
--- Every node runs the same program, so a seed in it comes from each of them, and is still one seed.
-local function begin_revisit(key, node, in_program)
-  local held = read('revisits', key)
-  local is_new = not (held and node and held.node and held.node ~= node)
-  if in_program then
-    call('HSETNX', P .. 'offered', key, node)
-    is_new = is_new and call('HGET', P .. 'offered', key) == node
-  end
-  if is_new then hold_revisit(key, node) end
   return is_new
 end
 
 local function end_round(key, recurs)
   local kind = recurs and 'recurring' or 'revisits'
   local round = read(kind, key)
+  if round.offered then call('HSET', P .. 'offered', key, 1) end
   if round.removed or round.count == 1 then
     call('HDEL', P .. kind, key)
   elseif recurs then
