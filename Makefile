@@ -13,6 +13,7 @@ lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/dev .venv-peers/ready
 	$(BIN)/python -m benchmarks.crawl
