@@ -133,6 +133,26 @@ async def test_a_list_is_polled_across_restarts_and_each_article_fetched_once(se
     assert (await run).reason == "finished"
 
 
+async def test_a_revisit_seed_is_not_fetched_again_until_a_run_has_ended(serve, state):
+    server = await serve({"*": ""})
+    seed = Request(server.url(), revisit=True)
+    spider = Spider(emit_and_follow, seed, keep_alive=True, pipelines=[items := Collected()], **state)
+    run = asyncio.create_task(spider.run())
+    await until(lambda: items)
+    await spider.stop()
+    await run
+    assert [(await crawl(seed, **state))[0].pages for _ in range(3)] == [0, 1, 1]
+
+
+async def test_a_revisit_that_is_asked_for_while_the_page_is_in_flight_is_made(serve, state):
+    server = await serve({"*": ""})
+    spider = Spider(emit_and_follow, Request(server.url(), revisit=True), **state)
+    async for item in spider.items():
+        if len(server.paths) < 3:
+            await spider.add([item["url"]] * 2, revisit=True)
+    assert len(server.paths) == 3
+
+
 async def test_a_waiting_crawl_takes_up_what_is_added_to_its_state(serve, state):
     server = await serve(SITE)
     spider = Spider(emit_and_follow, keep_alive=True, pipelines=[items := Collected()], **state)
@@ -263,6 +283,16 @@ async def test_only_its_owner_can_read_a_state_and_a_run_leaves_one_file_and_no_
     assert modes == dict.fromkeys(["crawl.db", "crawl.db-lock", "crawl.db-shm", "crawl.db-wal"], 0o600)
     assert os.listdir(db.parent) == ["crawl.db"]
     assert threading.active_count() <= threads
+
+
+async def test_a_state_that_was_copied_with_a_wider_mode_is_made_private_again(db):
+    await crawl((), state=db)
+    db.chmod(0o666)
+    with closing(sqlite3.connect(db)) as raw:
+        raw.execute("SELECT * FROM header")  # which makes the side files, with that mode
+        db.with_name("crawl.db-lock").touch(0o644)
+        await CrawlState(db).summary()
+        assert [stat.S_IMODE(path.stat().st_mode) for path in db.parent.iterdir()] == [0o600] * 4
 
 
 @pytest.mark.parametrize("kind", ["newer", "foreign", "text"])

@@ -15,7 +15,7 @@ from tests.support import links, redirect, run_python, start_python, until
 CONCURRENCY = 8
 SCRIPT = f"""
     import json, os, resource, sys
-    from asynccrawl import BloomFilter, Scheduler, Spider
+    from asynccrawl import BloomFilter, Request, Scheduler, Spider
 
     def parse(page):
         if page.url.endswith("/poison"):
@@ -29,7 +29,7 @@ SCRIPT = f"""
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
     scheduler = Scheduler("crawl.db", seen=BloomFilter(100) if options.pop("bloom", False) else None)
     options |= {{"scheduler": scheduler, "pipelines": ["out.jsonl"], "concurrency": {CONCURRENCY}}}
-    spider = Spider(parse, sys.argv[1], **options)
+    spider = Spider(parse, Request(sys.argv[1], revisit=options.pop("revisit", False)), **options)
     print(spider.run_sync())
 """
 
@@ -67,7 +67,7 @@ async def finished(folder, seed, **options):
     return out
 
 
-@pytest.mark.parametrize(("seed", "options"), [(1, {}), (2, {"bloom": True}), (3, {"max_depth": 20})])
+@pytest.mark.parametrize(("seed", "options"), [(1, {"revisit": True}), (2, {"bloom": True}), (3, {"max_depth": 20})])
 async def test_kills_at_random_moments_lose_nothing_and_double_nothing(serve, tmp_path, seed, options):
     pages, kills = 2000, 4
     server = await serve(tree(pages))

@@ -1,6 +1,6 @@
 """Host clocks: which host's request goes next."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
 from typing import Any
 
@@ -34,8 +34,8 @@ class Hosts:
     A host is forgotten as soon as it has no backlog, no lease and no time to wait.
     """
 
-    def __init__(self, lane_length: int) -> None:
-        self._lane_length = lane_length  # how much of a rank is level and priority; the rest is arrival
+    def __init__(self, lane_of: Callable[[Any], Any]) -> None:
+        self._lane_of = lane_of  # the part of a rank that is level and priority; the rest is arrival
         self.shelved: set[str] = set()
         self._hosts: dict[str, Host] = {}
         # Tickets that a host no longer holds are skipped as they come up.
@@ -141,7 +141,7 @@ class Hosts:
         elif not _has_room(host):
             host.ticket = None
         elif host.ticket is None or host.ticket[2] is not host.head or host.ticket[1] != host.active:
-            host.ticket = (host.head[: self._lane_length], host.active, host.head, host.name)
+            host.ticket = (self._lane_of(host.head), host.active, host.head, host.name)
             heappush(self._ready, host.ticket)
             if len(self._ready) > 2 * len(self._hosts) + _SPARE_TICKETS:
                 self._ready[:] = sorted(other.ticket for other in self._hosts.values() if other.ticket)

@@ -4,13 +4,14 @@ import os
 from collections import Counter
 from contextlib import AbstractAsyncContextManager, nullcontext
 from heapq import heapify, heappop, heappush
-from itertools import count
+from itertools import count, repeat
 from time import monotonic, time
 
 from ..job import Again, Failed, Job, Lease
 from ..urls import host_of
 from .admin import Admin, Counts, day_of, tallied
 from .backlog import Backlog
+from .exact import ExactKeys
 from .journal import Journal
 from .memory_admin import MemoryAdmin
 from .store import Changes, Committed, Demand, Done, Entry, Grant, Opened, Order, Outcome, Seen, Settings, StateError
@@ -21,7 +22,7 @@ class MemoryStore:
     """The attributes without an underscore are shared with `MemoryAdmin`."""
 
     def __init__(self, seen: Seen | None = None) -> None:
-        self.seen: Seen = set[bytes]() if seen is None else seen
+        self.seen: Seen = ExactKeys() if seen is None else seen
         self.settings = Settings()
         self.running = False
         self.paused = False
@@ -35,8 +36,8 @@ class MemoryStore:
         self.known = False
         self._processed = 0
         self._unfinished: Counter[int] = Counter()  # by depth; kept only when going level by level
-        self._revisits: Counter[bytes] = Counter()  # the pending seeds that are marked `revisit`
-        self._left_over: set[bytes] = set()  # those of them that an earlier run accepted
+        self.revisits: Counter[bytes] = Counter()  # the pending seeds that are marked `revisit`
+        self._offered: set[bytes] = set()  # such seeds that the program has had its fetch of, or will have
         self.backlog = Backlog(by_level=False)
         self.claims: dict[bytes, bytes] = {}
         self.recurring: dict[bytes, Job | None] = {}  # None once it is removed, until its last round is over
@@ -66,7 +67,6 @@ class MemoryStore:
         self.paused, self.order, self.before_run = False, None, tallied(self.days)[0]
         self.journal.follow(settings.outputs)
         self.news = {name: fact for name, fact in self.facts.items() if fact is not None}
-        self._left_over = set(self._revisits)
         return Opened(self._crawl, self.known, dict(self.journal.marks))
 
     def _reorder(self, by_level: bool) -> None:
@@ -97,45 +97,44 @@ class MemoryStore:
                     today[1] += done.emitted - repeated
                     if lines and self.journal.outputs:
                         self.journal.extend(lines)
-        accepted = sum(self.accept(entry, now) for entry in entries)
+        accepted = sum(map(self.accept, entries, repeat(now)))
         return Committed(accepted, len(entries) - accepted, repeats)
 
     def accept(self, entry: Entry, now: float) -> bool:
-        job, key = entry.job, entry.key
-        if job.fields and job.field("every"):
-            job.key = key
-            if key in self.recurring:
-                self._renew(key, job)
-                return False
-            self.recurring[key] = job
-        elif job.fields and job.seed and job.field("revisit"):
-            if key in self._left_over:
-                return False
-            job.key = key
-        elif key in self.seen and not job.field("revisit"):
+        job, is_seen = entry.job, entry.key in self.seen
+        if not (entry.is_admitted(is_seen, self._starts_to_recur, self._is_revisited) if job.fields else not is_seen):
             return False
-        self.seen.add(key)
+        if not is_seen:
+            self.seen.add(entry.key)
         self.known = True
         self.queue(entry.host, job, now + job.field("delay") if job.fields and job.field("delay") else None)
         return True
+
+    def _is_revisited(self, key: bytes, in_program: bool, in_flight: int) -> bool:
+        if in_program:
+            if key in self._offered:
+                return False
+            self._offered.add(key)
+        return self.revisits[key] <= in_flight
 
     def queue(self, host: str, job: Job, until: float | None) -> None:
         if self.settings.by_level:
             self._unfinished[job.depth] += 1
         if job.key and not job.field("every"):
-            self._revisits[job.key] += 1
+            self.revisits[job.key] += 1
         if until is None:
             self.backlog.put(host, job)
         else:
             self._sleep(job, until)
 
-    def _renew(self, key: bytes, job: Job) -> None:
-        """A seed's new period and fields replace those that it had."""
-        old = self.recurring[key]
+    def _starts_to_recur(self, key: bytes, job: Job) -> bool:
+        """If it does so already, a seed's new period and fields replace those that it had."""
+        is_new, old = key not in self.recurring, self.recurring.get(key)
         if old is None or (job.seed and job != old):
             self.recurring[key] = job
             if old is not None and (due := self.end_rest(key)) is not None:
                 self._sleep(job, due - old.field("every") + job.field("every"), resting=True)
+        return is_new
 
     def end_rest(self, key: bytes) -> float | None:
         """If a recurring request is between two rounds, take it out of its wait, and say when that was to end."""
@@ -173,10 +172,9 @@ class MemoryStore:
     def _end_round(self, key: bytes, job: Job, now: float) -> None:
         self.failures.pop(key, None)
         if not job.field("every"):
-            self._left_over.discard(key)
-            self._revisits[key] -= 1
-            if not self._revisits[key]:
-                del self._revisits[key]
+            self.revisits[key] -= 1
+            if not self.revisits[key]:
+                del self.revisits[key]
         elif (next_round := self.recurring[key]) is None:
             del self.recurring[key]
         else:
@@ -255,3 +253,4 @@ class MemoryStore:
         self.running = False
         if ended:
             self._processed = 0
+            self._offered &= self.revisits.keys()

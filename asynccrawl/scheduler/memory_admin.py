@@ -53,7 +53,7 @@ class MemoryAdmin:
         chosen = [(number, job) for number, _, job, _ in self._failures(cause) if ids is None or number in wanted]
         for number, job in chosen:
             del store.failures[job.key or number]
-            if job.key and job.field("every") and store.end_rest(job.key) is None:
+            if job.key and (store.end_rest(job.key) is None if job.field("every") else job.key in store.revisits):
                 continue
             store.queue(host_of(job.url), job.restarted(), None)
         store.settings.wake()
@@ -84,7 +84,8 @@ class MemoryAdmin:
 
     async def remember(self, requests: list[bytes], items: list[bytes]) -> None:
         for key in requests:
-            self._store.seen.add(key)
+            if key not in self._store.seen:
+                self._store.seen.add(key)
         self._store.known |= bool(requests)
         self._store.item_keys.update(items)
 

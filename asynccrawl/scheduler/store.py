@@ -7,7 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Literal, Protocol, TypeGuard
 
-from msgspec import Struct
+from msgspec import Struct, json
+from xxhash import xxh3_128_digest
 
 from ..job import Again, Dropped, Failed, Job, Lease, Pace
 from ..report import Failure
@@ -71,14 +72,39 @@ class Held(Struct):
 class Entry(Struct, gc=False):
     """A new request. It is a duplicate if its key was seen, unless it is marked `revisit` or starts to recur.
 
-    A `revisit` seed that an earlier run left pending is a duplicate too. So is a request that recurs already, though a
-    seed's period and fields then replace the old ones.
+    A `revisit` seed is a duplicate while it is pending, apart from its copies `in_flight`. One that is `in_program` is
+    also a duplicate once it has been fetched, until a run ends by itself. A request that recurs already is a duplicate,
+    though a seed's period and fields then replace the old ones.
     """
 
     key: bytes
     host: str
     job: Job
-    in_program: bool = False  # a `revisit` seed that every node which runs the same program will offer
+    in_program: bool = False  # a `revisit` seed that the same program will offer again, on resuming or on another node
+    in_flight: int = 0  # copies that this node is working on, whose answers may be older than the wish to revisit
+
+    def is_admitted(
+        self,
+        is_seen: bool,
+        starts_to_recur: Callable[[bytes, Job], bool],
+        is_revisited: Callable[[bytes, bool, int], bool],
+    ) -> bool:
+        """Sets `Job.key` for a request that comes again, and leaves the verdict on it to the store's own records."""
+        job = self.job
+        if job.field("every"):
+            job.key = self.key
+            return starts_to_recur(self.key, job)
+        if key := self.revisit_key():
+            job.key = key
+            return is_revisited(key, self.in_program, self.in_flight)
+        return not is_seen or bool(job.field("revisit"))
+
+    def revisit_key(self) -> bytes | None:
+        """For a `revisit` seed, a sitemap's included. Seeds of one URL differ if they tell the processor so."""
+        job = self.job
+        if job.depth or not job.field("revisit") or job.field("every"):
+            return None
+        return xxh3_128_digest(self.key + json.encode((job.field("label"), job.field("_extra"))))
 
 
 class Done(Struct, gc=False):
@@ -168,7 +194,7 @@ class Store(Protocol):
         """The output holds every item before `position`. `mark` is its own, and is kept with the cursor."""
 
     async def close(self, ended: bool) -> None:
-        """End a run, and return this node's leases. If the crawl `ended` by itself, `max_pages` starts over."""
+        """End a run, and return this node's leases. If it `ended` by itself, `max_pages` and `revisit` start over."""
 
     def admin(self, name: str | None, create: bool) -> AbstractAsyncContextManager["Admin"]:
         """The other side of the same state. It needs no `open`. Unless `create`, a missing state is a `StateError`."""

@@ -338,13 +338,50 @@ async def test_a_removed_recurring_request_finishes_its_round_and_ends(crawl):
         assert [one.url for one in await admin.recurring()] == [url("a3")]
 
 
-async def test_a_revisit_seed_is_fetched_once_each_run_even_if_the_last_left_it_pending(crawl):
-    for fetches in (False, False, True, True):
+def revisit(name, seed=True, in_program=True, in_flight=0, **fields):
+    one = entry(name, seed=seed, revisit=True, **fields)
+    one.in_program, one.in_flight = in_program, in_flight
+    return one
+
+
+@pytest.mark.parametrize("seed", [True, False], ids=["own", "from-a-sitemap"])
+async def test_a_revisit_seed_of_the_program_is_fetched_again_only_after_a_run_has_ended(crawl, seed):
+    for ended, fetched in ((False, ["a1"]), (False, []), (False, []), (True, ["a1"]), (False, []), (True, ["a1"])):
+        await crawl.stop(ended)
         await crawl.start()
-        await crawl.add(entry("a1", seed=True, revisit=True))
-        assert (await crawl.grant()).pending == 1
-        if fetches:
-            assert await crawl.drain() == ["a1"]
+        await crawl.add(revisit("a1", seed))
+        assert await crawl.drain() == fetched
+
+
+@pytest.mark.parametrize("ended", [True, False])
+async def test_a_revisit_seed_that_was_left_pending_is_fetched_once_however_late_it_is_read(crawl, ended):
+    await crawl.add(revisit("a1"), revisit("a2"))
+    await crawl.stop(ended)
+    await crawl.start()
+    await crawl.add(revisit("a1"))
+    assert await crawl.drain() == ["a1", "a2"]
+    await crawl.add(revisit("a2"))
+    assert await crawl.drain() == []
+
+
+async def test_a_revisit_seed_that_is_added_is_fetched_each_time_but_never_waits_twice(crawl):
+    await crawl.add(revisit("a1"), revisit("a1"), revisit("a1", in_program=False))
+    [lease] = await crawl.take()
+    await crawl.end(lease, Failed("HTTP 500"))
+    await crawl.add(revisit("a1", in_program=False))
+    async with crawl.admin() as admin:
+        assert await admin.add([revisit("a1", in_program=False)], {}) == 0
+        await admin.retry(None, None)
+        assert (await admin.summary(0)).pending == 1
+    [lease] = await crawl.take()
+    await crawl.add(*(revisit("a1", in_program=False, in_flight=1) for _ in range(2)))
+    await crawl.end(lease)
+    assert await crawl.drain() == ["a1"]
+
+
+async def test_revisit_seeds_of_one_url_differ_by_label_and_extra(crawl):
+    await crawl.add(revisit("a1"), revisit("a1", label="x"), revisit("a1", extra={"n": 1}), revisit("a1", priority=1))
+    assert await crawl.drain() == ["a1"] * 3
 
 
 async def test_a_claim_belongs_to_its_first_owner_across_runs(crawl):

@@ -101,7 +101,6 @@ class Clerk:
                 header = ledger.header
                 self._check_name()
                 self._adopt_seen()
-                header.run += 1
                 header.node, header.heard, header.counts = node_name(), time(), [0, 0, 0, 0]
                 header.paused, header.order = False, None
                 header.by_level = settings.by_level
@@ -212,6 +211,7 @@ class Clerk:
             self._report_in(step, result)
             if step.ended:
                 header.processed = 0
+                ledger.db.execute("DELETE FROM revisits WHERE NOT pending")
         result.growth, result.queued, result.asleep = ledger.growth, ledger.queued, header.asleep
         return result
 

@@ -23,7 +23,8 @@ TABLES = {
     # `resting` is the key of a recurring request between two rounds.
     "sleeping": "(id INTEGER PRIMARY KEY, due REAL, level INT, resting BLOB, job BLOB)",
     "recurring": "(key BLOB PRIMARY KEY, job BLOB)",  # no job once it is removed, until its last round is over
-    "revisits": "(key BLOB, run INT)",  # the pending seeds that are marked `revisit`
+    # Seeds that are marked `revisit`. One is `offered` if the program has had its fetch of it, or will have.
+    "revisits": "(key BLOB PRIMARY KEY, pending INT, offered INT) WITHOUT ROWID",
     "rests": "(host TEXT PRIMARY KEY, until REAL) WITHOUT ROWID",
     "seen": "(key BLOB PRIMARY KEY) WITHOUT ROWID",
     "seen_log": "(id INTEGER PRIMARY KEY, keys BLOB)",
@@ -40,7 +41,6 @@ _INDEXES = (
     "sleeping_due ON sleeping (due)",
     "sleeping_level ON sleeping (level) WHERE resting IS NULL",
     "sleeping_resting ON sleeping (resting) WHERE resting IS NOT NULL",
-    "revisits_key ON revisits (key)",
     "failures_cause ON failures (cause)",
 )
 _PRAGMAS = ("synchronous = NORMAL", "cache_size = -32768", "wal_autocheckpoint = 8192", "secure_delete = FAST")
@@ -85,12 +85,23 @@ def connect(path: Path, create: bool) -> sqlite3.Connection:
         if _is_blank(db, path):
             path.chmod(0o600)  # it will hold cookies; SQLite gives its side files the same mode
             _lay_out(db, path)
+        _keep_private(path)
         for pragma in _PRAGMAS:
             db.execute(f"PRAGMA {pragma}")
     except BaseException:
         db.close()
         raise
     return db
+
+
+def _keep_private(path: Path) -> None:
+    """A copy, a checkout or a restored backup often comes with a wider mode."""
+    for ending in ("", "-wal", "-shm", "-lock"):
+        file = path.with_name(path.name + ending)
+        # Not all of them exist, and only the owner may change them.
+        with suppress(OSError):
+            if (mode := file.stat().st_mode) & 0o077:
+                file.chmod(mode & 0o700)
 
 
 def _is_blank(db: sqlite3.Connection, path: Path) -> bool:

@@ -110,11 +110,13 @@ class Ledger:
             return 0
         known = self.seen.among({entry.key for entry in entries})
         new, accepted, now = [], 0, time()
+        rules = self._starts_to_recur, self._is_revisited
         for entry in entries:
             job, key = entry.job, entry.key
-            if not (self._admits(key, job, key in known) if job.fields else key not in known):
+            is_seen = key in known
+            if not (entry.is_admitted(is_seen, *rules) if job.fields else not is_seen):
                 continue
-            if key not in known:
+            if not is_seen:
                 known.add(key)
                 new.append(key)
             accepted += 1
@@ -126,19 +128,12 @@ class Ledger:
         self.header.known |= bool(accepted)
         return accepted
 
-    def _admits(self, key: bytes, job: Job, is_seen: bool) -> bool:
-        if job.field("every"):
-            job.key = key
-            return self._starts_to_recur(key, job)
-        if job.seed and job.field("revisit"):
-            if self.db.execute("SELECT 1 FROM revisits WHERE key = ? AND run < ?", (key, self.header.run)).fetchone():
-                return False
-            job.key = key
-            self._note_revisit(key)
-        return not is_seen or bool(job.field("revisit"))
-
-    def _note_revisit(self, key: bytes) -> None:
-        self.db.execute("INSERT INTO revisits VALUES (?, ?)", (key, self.header.run))
+    def _is_revisited(self, key: bytes, in_program: bool = False, in_flight: int = 0) -> bool:
+        row = self.db.execute("SELECT pending, offered FROM revisits WHERE key = ?", (key,)).fetchone()
+        pending, offered = row or (0, False)
+        is_new = pending <= in_flight and not (in_program and offered)
+        self.db.execute("REPLACE INTO revisits VALUES (?, ?, ?)", (key, pending + is_new, offered or in_program))
+        return is_new
 
     def _starts_to_recur(self, key: bytes, job: Job) -> bool:
         row = self.db.execute("SELECT job FROM recurring WHERE key = ?", (key,)).fetchone()
@@ -168,9 +163,7 @@ class Ledger:
 
     def queue_again(self, job: Job) -> None:
         """For a request that has failed."""
-        if job.key and not job.field("every"):
-            self._note_revisit(job.key)
-        elif job.key and self.end_rest(job.key) is None:
+        if job.key and (self.end_rest(job.key) is None if job.field("every") else not self._is_revisited(job.key)):
             return
         self.queue(host_of(job.url), job.restarted())
 
@@ -230,7 +223,8 @@ class Ledger:
         db = self.db
         db.execute("DELETE FROM failures WHERE key = ?", (key,))
         if not job.field("every"):
-            db.execute("DELETE FROM revisits WHERE rowid = (SELECT min(rowid) FROM revisits WHERE key = ?)", (key,))
+            db.execute("UPDATE revisits SET pending = pending - 1 WHERE key = ?", (key,))
+            db.execute("DELETE FROM revisits WHERE key = ? AND NOT (pending OR offered)", (key,))
         elif packed := db.execute("SELECT job FROM recurring WHERE key = ?", (key,)).fetchone()[0]:
             next_round = unpack_job(packed)
             self._sleep(next_round, time() + next_round.field("every"), resting=key)

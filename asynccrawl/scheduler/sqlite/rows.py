@@ -16,6 +16,7 @@ unpack_list = msgspec.msgpack.Decoder(list[bytes]).decode
 # A row's place in the backlog is its host, a space, and its rank. A rank is level, priority and arrival in hex, so that
 # the smallest goes first. Arrivals count up from the middle, and down from it for a job that goes to the front.
 RANK = 28
+LANE = 16  # of which level and priority
 _MIDDLE = 2**47
 _HIGHEST = 2**31 - 1
 
@@ -58,7 +59,6 @@ class Header(Struct):
     name: str | None = None
     known: bool = False
     by_level: bool = False
-    run: int = 0
     processed: int = 0  # towards `max_pages`
     arrivals: int = 0
     asleep: int = 0

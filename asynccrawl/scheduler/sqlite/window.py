@@ -3,9 +3,10 @@
 from bisect import insort
 from collections import Counter
 from itertools import islice
+from operator import itemgetter
 
 from ..hosts import Host, Hosts
-from .rows import level_of, split_place
+from .rows import LANE, level_of, split_place
 
 ROWS = 20_000
 _LEAST_SHARE, _MOST_SHARE = 4, 512
@@ -27,7 +28,7 @@ class Line:
 
 class Window:
     def __init__(self) -> None:
-        self.hosts = Hosts(lane_length=16)
+        self.hosts = Hosts(itemgetter(slice(LANE)))
         self.levels: Counter[int] = Counter()
         self.size = 0
         self.out: set[str] = set()  # the places that were leased, and are still in the file

@@ -62,7 +62,8 @@ function actions.retry()
     local id, name, lane, job, key, recurs = unpack(failure)
     if forget_failure(struct.pack('>I6', id)) then
       retried = retried + 1
-      local is_due = not key or (recurs and end_rest(key, read('recurring', key))) or (not recurs and begin_revisit(key))
+      local is_due = not key
+      if recurs then is_due = end_rest(key, read('recurring', key)) elseif key then is_due = begin_revisit(key) end
       if is_due then queue(name, lane, job) end
     end
   end

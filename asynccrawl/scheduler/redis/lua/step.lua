@@ -66,7 +66,7 @@ local function main()
   local reply = {steps = crawl.steps, crawl = crawl.id}
   if ask.paces then apply_paces(node, ask.paces) end
   if ask.outcomes then reply.repeats = settle(node, ask.outcomes) end
-  if ask.entries then reply.accepted = accept(ask.entries, node.name) end
+  if ask.entries then reply.accepted = accept(ask.entries) end
   local known = ask.crawl == crawl.id and ask.known_facts or 0
   if ask.demand then reply.facts, known = facts_after(known) end
   local has_all_facts = known == crawl.facts
