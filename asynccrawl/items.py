@@ -36,6 +36,8 @@ def snapshot(value: Any) -> Any:
     if kind is list:
         return [inner if type(inner) in _ATOMS else snapshot(inner) for inner in value]
     if hasattr(value, "getall"):
+        if isinstance(value, Mapping):
+            return dict(value)  # as `page.headers` is
         raise TypeError("An item holds a Selection; call .get(), .getall() or .text() on it")
     if dataclasses.is_dataclass(value):
         duplicate = copy.copy(value)
