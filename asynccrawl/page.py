@@ -1,13 +1,14 @@
 """What a processor is given, and where it leaves its results."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from typing import Any, Self
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
-from .checks import checked_url
+from .checks import check_type, checked_headers, checked_url
 from .extract.document import Document
 from .extract.links import resolve_all
+from .extract.refresh import read_refresh
 from .extract.selection import Selection
 from .items import check_item, snapshot
 from .redact import redact
@@ -26,6 +27,7 @@ class Page(Document):
     lost_session = False
     bad_links = 0
     fetcher: "Callable[[Request], Awaitable[Page]] | None" = None
+    _asker: "Page | None" = None  # the page whose processor fetched this one
 
     def __init__(
         self,
@@ -40,6 +42,9 @@ class Page(Document):
     ) -> None:
         Document.__init__(self, url, body, content_type, charset, site)
         self.request = request
+        if request._extra:
+            # What a processor does to `extra` must not reach the stored request, which a retry starts from.
+            request._extra = snapshot(request._extra)
         self.status = status
         self._headers = headers
         self.items: list[Any] = []
@@ -92,7 +97,7 @@ class Page(Document):
             return
         if not request_fields and type(targets) is list and targets == self._last_links:
             # `follow(links())` is most of what crawlers do, and these need no second resolving.
-            self.followed += targets  # type: ignore[arg-type]
+            self.followed += targets
             return
         many = [targets] if isinstance(targets, str | Request | Selection) else list(targets)
         if all(type(target) is str for target in many):
@@ -112,12 +117,21 @@ class Page(Document):
         fields = as_request(model or "", given).fields() if model or given else None
         for url in resolve_all(references, self._base_for(references), self.encoding):
             if url is None:
-                self.bad_links += 1
+                (self._asker or self).bad_links += 1
                 continue
             if "form" in given:
                 # A GET form changes the URL itself.
                 url = Request(url, **given).url
             self.followed.append(Request.restore(url, self.request.depth + 1, fields) if fields else url)
+
+    def _references(self) -> list[str]:
+        found = Document._references(self)
+        # Headers that have crossed to a worker process are not unpacked to learn that.
+        if isinstance(self._headers, bytes) and b"refresh:" not in self._headers.lower():
+            return found
+        refresh = read_refresh(self.headers.get("Refresh"))
+        url = refresh and absolute(refresh.reference, self.url)
+        return [url, *found] if url else found
 
     def _base_for(self, references: list[str]) -> str:
         """Looking for `<base>` costs a parse, which absolute URLs do not need."""
@@ -137,6 +151,8 @@ class Page(Document):
 
         `click` selects the button to press: by default the one that `data` names or else the first, and False for none.
         """
+        check_type("selector", selector, (str, Selection), "a selector (pass the fields as data=)")
+        check_type("data", data, (Mapping, type(None)), "a mapping of names to values")
         method, url, body, headers = self._submit(selector, data or {}, click)
         merged = CIMultiDict(headers)
         merged.update(request_fields.pop("headers", None) or {})
@@ -144,21 +160,30 @@ class Page(Document):
 
     def retry(self, reason: str = "the processor asked for a retry") -> None:
         """Discard this page's items and links, and fetch it again, within the site's `retries`."""
-        self.retry_reason = str(reason)
+        (self._asker or self).retry_reason = str(reason)
 
     def session_lost(self) -> None:
         """Like `retry`, and run the site's `login` again first."""
         self.retry("the session was lost")
-        self.lost_session = True
+        (self._asker or self).lost_session = True
 
-    async def fetch(self, target: str | Request, **request_fields: Any) -> "Page":
-        """Fetch another page now, under the crawl's rules. Raises `FetchError` if that fails."""
+    def fetch(self, target: str | Request, **request_fields: Any) -> Coroutine[Any, Any, "Page"]:
+        """Fetch another page now, under the crawl's rules. Raises `FetchError` if that fails.
+
+        What is emitted, followed or retried on that page counts for this one.
+        """
+        # Not an `async def`, so that a plain processor is told this and does not just get a coroutine.
         if self.fetcher is None:
             raise RuntimeError("page.fetch() works only in an `async def` processor of a running spider")
         request = as_request(target, request_fields)
         request.url = absolute(request.url, self._base_for([request.url]), self.encoding) or request.url
         request.depth = self.request.depth + 1
-        return await self.fetcher(request)
+        return self._adopt(self.fetcher, request)
+
+    async def _adopt(self, fetcher: Callable[[Request], Awaitable["Page"]], request: Request) -> "Page":
+        page = await fetcher(request)
+        page._asker, page.items, page.followed = self._asker or self, self.items, self.followed
+        return page
 
     def __repr__(self) -> str:
         return f"<Page {self.status} {redact(self.url)}>"
@@ -169,6 +194,12 @@ def as_request(target: str | Request, fields: dict[str, Any]) -> Request:
     if not isinstance(target, Request):
         return Request(target, **fields)
     kept = {name.lstrip("_"): value for name, value in target.fields().items()}
+    headers = dict(kept.get("headers", ()))
     if "form" in fields or "json" in fields:
         kept.pop("body", None)
-    return Request(target.url, **kept | fields)
+        headers.pop("Content-Type", None)
+    # Further headers are added to the request's own: a form's body means nothing without its Content-Type.
+    if fields.get("headers") is not None:
+        headers |= checked_headers("headers", fields["headers"])
+    kept.update(fields, headers=headers)
+    return Request(target.url, **kept)

@@ -66,7 +66,7 @@ class Request:
         check_token("method", method)
         method = method.upper()
         if form is not None and payload is not None and method == "GET":
-            self.url = f"{self.url.partition('?')[0]}?{payload.decode()}"
+            self.url = f"{self.url.partition('#')[0].partition('?')[0]}?{payload.decode()}"
             payload = None
         elif content_type:
             own_headers.setdefault("Content-Type", content_type)

@@ -87,3 +87,32 @@ def test_a_body_makes_a_post_and_a_get_form_makes_a_query():
 def test_a_wrong_request_field_is_named(field, value):
     with pytest.raises((TypeError, ValueError), match=field):
         Request("https://shop.test/", **{field: value})
+
+
+def test_following_with_more_headers_keeps_the_requests_own():
+    page = page_of("<form method=post><input name=a value=1></form>")
+    page.follow(page.form(), headers={"x-requested-with": "XMLHttpRequest", "referer": "https://shop.test/"})
+    assert page.requests[0].headers == {
+        "Content-Type": "application/x-www-form-urlencoded",
+        "Origin": "https://shop.test",
+        "Referer": "https://shop.test/",
+        "X-Requested-With": "XMLHttpRequest",
+    }
+
+
+def test_a_new_body_brings_its_own_type():
+    page = page_of()
+    page.follow(Request("/s", form={"a": 1}), json={"a": 2})
+    assert (page.requests[0].body, page.requests[0].headers) == (b'{"a":2}', {"Content-Type": "application/json"})
+
+
+def test_a_get_form_on_a_relative_url_with_a_fragment_keeps_its_query():
+    page = page_of()
+    page.follow(Request("/s#results", method="GET", form={"q": "tea"}))
+    assert followed(page) == ["https://shop.test/s?q=tea"]
+
+
+def test_an_item_may_hold_the_headers():
+    page = Page.from_html("", headers={"ETag": "1"})
+    page.emit({"headers": page.headers})
+    assert page.items == [{"headers": {"ETag": "1"}}]

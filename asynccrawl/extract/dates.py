@@ -41,7 +41,7 @@ _DATES = [
     )
 ]
 _CLOCK = rf"""(?P<period>上午|下午|晚上|凌晨|中午|오전|오후|午前|午後)?\s*
-    (?P<iso>(?<=\dT))?(?P<hour>\d\d?)(?:[:：时時点h](?P<minute>\d\d?)分?(?:[:：]?(?P<second>\d\d)秒?(?:[.,](?P<fraction>\d+))?)?|(?=\s?[ap]\.?m\b))
+    (?P<iso>(?<=\dT))?(?P<hour>\d\d?)(?:[:：时時点h](?P<minute>\d\d?)分?(?:[:：]?(?P<second>\d\d)秒?(?:[.,](?P<fraction>\d+))?)?|(?=\s?[ap]\.?m\b)|[点點时時](?![\d半]))
     (?:\s*(?P<half>[ap])\.?m\b\.?)?(?:\s*Uhr)?
     (?:\s*\(?(?P<zone>(?-i:{"|".join(_ZONES)}))(?![a-z])\)?)?
     # In `10:30-11:30` the second time is no offset.
@@ -53,6 +53,8 @@ _TIME_AFTER = re.compile(
 _TIME_BEFORE = re.compile(
     rf"(?<![\d:]){_CLOCK}[\s,|·-]*(?:on\s+)?(?:[a-z]{{3,9}}\.?,?\s+)?$", re.IGNORECASE | re.VERBOSE
 )
+# ISO 8601 with no colons.
+_COMPACT = re.compile(r"(?<=\dT)(\d\d)(\d\d)?(\d\d)?(?=[Z+.,-]|$)")
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９", "0123456789")
 
 
@@ -78,7 +80,7 @@ def parse_datetime(text: str) -> datetime:
 
 def find_dates(text: str) -> list[Found]:
     """Every date in `text`, in order."""
-    text = text.translate(_FULL_WIDTH)
+    text = _COMPACT.sub(lambda clock: ":".join(clock.groups("00")), text.translate(_FULL_WIDTH))
     found = []
     end = 0
     for match in sorted((match for layout in _DATES for match in layout.finditer(text)), key=re.Match.start):
@@ -120,6 +122,8 @@ def _at(day: datetime, clock: re.Match[str], beijing: bool) -> datetime | None:
         hour += 12 if hour < 12 else 0
     elif hour == 12 and (half == "a" or period in ("凌晨", "오전", "午前")):
         hour = 0
+    if hour == 24:
+        day, hour = day + timedelta(days=1), 0
     offset = None
     if clock["sign"]:
         offset = timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0)) * int(clock["sign"] + "1")

@@ -46,6 +46,9 @@ class Document:
         self.url = url
         self.body = body
         self._content_type = content_type
+        if not charset and "json" in content_type and "charset" not in content_type.lower():
+            # JSON is UTF-8, whatever a `<meta>` in one of its strings says.
+            charset = "utf-8"
         self._charset_header = f"text/html; charset={charset}" if charset else content_type
         self._site = site
 
@@ -102,7 +105,7 @@ class Document:
         `allow` and `deny` are regular expressions, searched for in the URL. `within` is a selector or a Selection.
         """
         tree = self._tree()
-        found = references(tree) if within is None else self._select(within).css("a, area").hrefs()
+        found = self._references() if within is None else self._select(within).css("a, area").hrefs()
         urls = resolve_all(found, self.base_url, tree.encoding)
         self._last_links = choose(urls, allow, deny, scope, self._site or host_of(self.url))
         return self._last_links.copy()
@@ -145,6 +148,9 @@ class Document:
         if self._fetched is None:
             self._fetched = time.time()
         return datetime.fromtimestamp(self._fetched, UTC)
+
+    def _references(self) -> list[str]:
+        return references(self._tree())
 
     def _submit(self, selector: str | Selection, values: Mapping[str, Any], click: str | bool) -> "Submission":
         from .forms import submit

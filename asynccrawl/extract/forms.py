@@ -31,10 +31,13 @@ class Submission(NamedTuple):
 
 
 def submit(tree: Tree, selected: Selection, data: Mapping[str, Any], click: Selection | bool) -> Submission:
-    """Submit the first selected form (or the form around or in the first selected element)."""
+    """Submit a selected form, or one around or in a selected element: the first of those that `data` fits best."""
     # A tree of its own, with source positions, which this takes apart.
     root = parse_html(tree.markup, tree.url, positions=True).root
     forms = selected.xpath("ancestor-or-self::form[1]") or selected.css("form")
+    if data and len(forms) > 1:
+        # A search box often comes first, and would put a password into a URL.
+        forms = max(forms, key=lambda form: len(data.keys() & form.css("[name]::attr(name)").getall()))
     form = _same(forms, root, "form") if root and forms and tree.kind != "xml" else None
     if root is None or form is None:
         raise ExtractionError(f"{redact(tree.url)} has no form where the selector points; check it with page.css()")

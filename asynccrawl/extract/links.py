@@ -10,11 +10,13 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from ..urls import EDGE_SPACE, absolute, domain_of, host_of, hostname_of
 from .patterns import Pattern, compile_regex
-from .tree import Tree, lexbor
+from .refresh import META, read_refresh
+from .tree import Node, Tree, attributes, lexbor
 
 Patterns = Pattern | Iterable[Pattern]
 Scope = Literal["host", "domain", "all"]
 
+_NOT_LINKS = f"frame[src], {META}"
 _MAX_REMEMBERED = 65_536
 _MAX_REMEMBERED_LENGTH = 400
 _remembered = count(1)
@@ -23,11 +25,30 @@ _A, _AREA, _BASE = (node.tag_id for node in LexborHTMLParser("<a href><area href
 
 
 def references(tree: Tree) -> list[str]:
-    """The `href` of every link. The same pass finds the page's `<base>`."""
+    """Where a page leads: by a refresh, its frames and its links."""
     # An XML page need not be well-formed to say that it has no links.
     root = None if tree.kind == "xml" and b"href" not in tree.markup else tree.root()
     if root is None:
         return []
+    hrefs = _hrefs(tree, root)
+    if tree.kind == "xml":
+        return hrefs
+    # A refresh belongs in the head, and a frameset has no links. So an ordinary page is spared a second walk.
+    if isinstance(root, LexborNode):
+        others: Sequence[Node] = lexbor.engine.find(_NOT_LINKS, (root.parser.head or root) if hrefs else root)
+    else:
+        others = ((root.select_one("head") or root) if hrefs else root).select(_NOT_LINKS)
+    return [*filter(None, map(_target, others)), *hrefs] if others else hrefs
+
+
+def _target(frame_or_meta: Node) -> str | None:
+    given = attributes(frame_or_meta)
+    refresh = read_refresh(given.get("content"))
+    return refresh.reference if refresh else given.get("src")
+
+
+def _hrefs(tree: Tree, root: Node) -> list[str]:
+    """The `href` of every link. The same pass finds the page's `<base>`."""
     if not isinstance(root, LexborNode):
         query = "//*[local-name() = 'a']/@href" if tree.kind == "xml" else "//a/@href | //area/@href"
         if tree.kind != "xml" and root.select_one("area, base") is None:

@@ -1,6 +1,7 @@
 """Filling a dataclass from a page."""
 
 import dataclasses
+import re
 import types
 import typing
 from collections.abc import Callable, Iterator
@@ -90,6 +91,11 @@ def _values(field: _Field, scope: Selection, tree: Tree, name: str) -> Iterator[
             yield build(field.kind, match, tree, f"{name}[{index}]" if field.many else name)
     elif field.kind is bool and rule.convert is None and rule.regex is None and scope.starts_with_element():
         yield from (True for _ in scope)
+    elif field.kind in (int, float, Decimal) and rule.convert is None and rule.regex is None:
+        for match in scope:
+            for text in _texts(rule, match):
+                _check_not_raised(match, text, tree, name)
+                yield _convert(field, text, tree, name)
     else:
         for text in _texts(rule, scope):
             yield _convert(field, text, tree, name)
@@ -104,6 +110,16 @@ def _texts(rule: Rule, scope: Selection) -> Iterator[str]:
         pattern = compile_regex(rule.regex)
         texts = (text for match in scope for text in find_all(pattern, match.content(), markup=False))  # type: ignore[assignment]
     return filter(None, map(str.strip, texts))
+
+
+def _check_not_raised(match: Selection, text: str, tree: Tree, name: str) -> None:
+    """`$5<sup>99</sup>` reads as 599, and the raised digits may be cents, a power or a footnote."""
+    raised = match.css("sup").content() if match.starts_with_element() else ""
+    if raised.isdecimal() and re.search(rf"\d{raised}(?!\d)", text):
+        raise FieldError(
+            f"{name} on {redact(tree.url)}: cannot read {text[:80]!r} as a number: {raised!r} is in a <sup>, and may "
+            "be cents, a power or a footnote. Select the parts apart, or use convert="
+        )
 
 
 def _convert(field: _Field, text: str, tree: Tree, name: str) -> Any:

@@ -5,13 +5,14 @@ from decimal import Decimal
 
 _PLAIN = str.maketrans("０１２３４５６７８９．−－–’\xa0\u202f\u2009", "0123456789.---'   ")
 _NUMBER = re.compile(
-    r"""(?P<minus>(?<![\w-])-(?:[$€£¥￥₹]\s?)?)?
+    r"""(?P<minus>(?<![\w-])-(?:(?:[A-Z]{0,3}[$¢-¥￥\u20a0-\u20c0]|[A-Z]{3})\s?)?)?
     (?P<digits>\d{1,3}(?:[ '，]\d{3})+(?!\d)(?:[.,]\d+)? | \d+(?:[.,]\d+)* | (?<![\w.])\.\d+)
     (?P<exponent>[eE][+-]?\d{1,3}(?!\d))?""",
     re.VERBOSE,
 )
 _MULTIPLIER = re.compile(
-    r"\s?(?:[万萬亿億½¼¾]|[百千](?![克米瓦卡帕])|(?i:[kmbw]|bn|mn|thousand|[mb]illion|lakh|crore)(?![\w/]))"
+    r"[⁰¹²³⁴-⁹]|\s?(?:[万萬亿億만억½¼¾⅐-⅞]|[百千](?![克米瓦卡帕])|(?i:[kmbw]|[bmt]n|hundred|thousand|(?:[mb]|tr)illions?"
+    r"|lakhs?|crores?|tsd|mio|mrd|mln|mil|тыс|млн|млрд)(?![\w/]))"
 )
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:_\d{3})+|[1-9]\d?(?:_\d\d)+_\d{3}")
 

@@ -127,3 +127,9 @@ def test_json_ld_and_opengraph():
     )
     assert page.json_ld() == [{"name": "a\nb"}, {"name": "c"}, {"name": "d"}]
     assert page.opengraph() == {"title": "A", "article:author": "C"}
+
+
+@pytest.mark.parametrize("content_type", ["application/json", "application/ld+json"])
+def test_a_meta_inside_json_is_not_its_encoding(content_type):
+    assert served('["<meta charset=gbk>中"]'.encode(), content_type).json() == ["<meta charset=gbk>中"]
+    assert served('["中"]'.encode("gbk"), content_type + "; Charset=gbk").json() == ["中"]

@@ -98,3 +98,20 @@ def test_multipart_carries_files_and_is_the_same_each_time():
 def test_a_form_that_cannot_be_sent_is_an_error(html):
     with pytest.raises(ExtractionError, match=r"a\.test/dir"):
         Page.from_html(html, URL).form()
+
+
+def test_of_several_forms_the_one_with_the_fields_is_sent():
+    page = Page.from_html(
+        "<form action=/search><input name=q></form>"
+        "<form action=/join method=post><input name=user></form>"
+        "<form action=/login method=post><input name=user><input name=password></form>",
+        URL,
+    )
+    assert page.form(data={"user": "me", "password": "secret"}).url == "https://a.test/login"
+    assert page.form(data={"user": "me"}).url == "https://a.test/join"
+    assert page.form(data={"other": "1"}).url == "https://a.test/search?q=&other=1"
+
+
+def test_fields_in_the_place_of_the_selector_are_explained():
+    with pytest.raises(TypeError, match="pass the fields as data="):
+        Page.from_html("<form></form>").form({"user": "me"})

@@ -85,3 +85,21 @@ def test_remembered_answers_equal_fresh_ones():
     for base in ("https://a.test/f/one?a=/b", "https://a.test/f/two", "https://a.test/f/"):
         for reference in references:
             assert resolve_all([reference], base, "utf-8") == [absolute(reference, base)], (base, reference)
+
+
+@pytest.mark.parametrize("first", ["css", "xpath"])
+@pytest.mark.parametrize(
+    ("html", "paths"),
+    [
+        ("<frameset><FRAME src=menu><frameset><frame src=/main><frame></frameset>", ["/a/menu", "/main"]),
+        ("<meta http-equiv=Refresh content='5; URL=new'><a href=/x>", ["/a/new", "/x"]),
+        ("<base href=/b/><p>Moved<meta http-equiv=refresh content=\"3;url='new'\">", ["/b/new"]),
+        ("<meta http-equiv=refresh content=300><meta http-equiv=refresh content='9; '><a href=/x>", ["/x"]),
+        ("<noscript><meta http-equiv=refresh content='0;url=/no-js'></noscript><a href=/x>", ["/x"]),
+        ("<meta name=description content='5; url=/no'><iframe src=/advert></iframe>", []),
+    ],
+)
+def test_frames_and_a_refresh_are_links_in_either_tree(html, paths, first):
+    page = Page.from_html(html, "https://a.test/a/b")
+    getattr(page, first)("p").get()
+    assert page.links() == ["https://a.test" + path for path in paths]

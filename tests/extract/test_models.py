@@ -79,6 +79,11 @@ def test_a_missing_field_names_itself_and_the_url():
         (float, "0.125", 0.125),
         (float, "-$.50", -0.5),
         (float, "Rs.500", 500),
+        (float, "-R$ 5,50", -5.5),
+        (float, "-USD 5", -5),
+        (float, "$5.<sup>99</sup>", 5.99),
+        (float, "50 m²", 50),
+        (float, "2 miles", 2),
         (float, "1'000.5", 1000.5),
         (float, "1.5e3", 1500),
         (float, "2 kg", 2),
@@ -102,6 +107,11 @@ def test_numbers_with_one_reading(kind, text, expected):
         (float, "1.2k"),
         (int, "3万"),
         (int, "free"),
+        (float, "1.5 trillion"),
+        (int, "3 Mio."),
+        (int, "5 тыс."),
+        (int, "2만"),
+        (int, "10²"),
         (float, "1.2.3"),
         (datetime, "01/02/2024"),
         (datetime, "yesterday"),
@@ -150,3 +160,22 @@ def test_mistakes_in_a_model_are_named():
         read(dict, "x")
     with pytest.raises(TypeError, match="dataclass"):
         Page.from_html("<p>").extract(dict)
+
+
+def test_raised_digits_are_not_glued_to_a_number():
+    with pytest.raises(FieldError, match="'99' is in a <sup>"):
+        read(Decimal, "$5<sup>99</sup>")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("20200628T103005Z", "2020-06-28T10:30:05+00:00"),
+        ("20200628T1030+0800", "2020-06-28T10:30:00+08:00"),
+        ("2020-06-28T10", "2020-06-28T10:00:00"),
+        ("2020-06-30 24:00", "2020-07-01T00:00:00"),
+        ("2020年6月28日 下午3点", "2020-06-28T15:00:00"),
+    ],
+)
+def test_a_time_of_day_in_a_rare_spelling_is_kept(text, expected):
+    assert read(datetime, text).isoformat() == expected
