@@ -39,7 +39,7 @@ async def read(hop: Hop, status: int, headers: Headers, content: StreamReader, d
 async def _read_unusual(hop: Hop, status: int, headers: Headers, content: StreamReader, disk: DiskThread) -> Response:
     if status == 206 and "Range" not in hop.headers and not _is_whole_range(headers):
         raise Fault("HTTP 206 with only a part of the body")
-    if status in (204, 304):
+    if status in (204, 304) or hop.method == "HEAD":
         return Response(status, headers)
     if status in hop.site.accept_status and hop.save_to is not None:
         from .files import save

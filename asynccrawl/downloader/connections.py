@@ -3,17 +3,20 @@
 import asyncio
 import socket
 import sys
+from contextlib import suppress
 from contextvars import ContextVar
 from time import monotonic
 from typing import Any
 
 from aiohttp import ClientRequest, ClientTimeout, TCPConnector
+from aiohttp.connector import Connection
 from yarl import URL
 
 from ..extras import require
 from ..hop import Fault, Hop, Refused
 from ..scope import is_private_address
 from .line import CLOSED_EARLY, Line, Route
+from .names import Resolver
 
 IDLE_FOR = 15.0
 
@@ -59,8 +62,8 @@ class Lines:
         self._idle: dict[Route, list[Line]] = {}
         self._idle_since: dict[Line, float] = {}
         self._sweep: asyncio.TimerHandle | None = None
-        # For direct connections and HTTP proxies under None, and one for each SOCKS proxy.
-        self._connectors: dict[str | None, TCPConnector] = {}
+        # For direct connections and HTTP proxies under None, and one for each address of a SOCKS proxy.
+        self._connectors: dict[URL | None, TCPConnector] = {}
 
     def reuse(self, route: Route) -> Line | None:
         while lines := self._idle.get(route):
@@ -76,7 +79,6 @@ class Lines:
     async def dial(self, route: Route, hop: Hop) -> Line:
         origin, proxy, tls = route
         socks = proxy if proxy and proxy.startswith("socks") else None
-        connector = self._connectors.get(socks) or self._connectors.setdefault(socks, _new_connector(socks))
         request = ClientRequest(
             "GET",
             URL(origin, encoded=True),
@@ -87,7 +89,7 @@ class Lines:
         tried: list[bool] = []
         _tried.set(None if hop.may_be_private or proxy else tried)
         try:
-            connection = await connector.connect(request, [], ClientTimeout())
+            connection = await (self._through_socks(request, socks) if socks else self._connect(request, None))
         except OSError:
             if tried and all(tried):
                 raise Refused("private") from None
@@ -96,6 +98,22 @@ class Lines:
             connection.close()
             raise Fault(CLOSED_EARLY, unsent=True)
         return Line(route, connection)
+
+    async def _connect(self, request: ClientRequest, socks: URL | None) -> Connection:
+        connector = self._connectors.get(socks) or self._connectors.setdefault(socks, _new_connector(socks))
+        return await connector.connect(request, [], ClientTimeout())
+
+    async def _through_socks(self, request: ClientRequest, proxy: str) -> Connection:
+        """The proxy's name is looked up here, since the library would do that on the loop's own threads."""
+        url = URL(proxy, encoded=True)
+        try:
+            *others, last = [url.with_host(answer["host"]) for answer in await Resolver().resolve(url.raw_host or "")]
+        except OSError as error:
+            raise Fault(f"cannot connect to the proxy: {error.strerror}", unsent=True, of_proxy=True) from None
+        for address in others:
+            with suppress(require("aiohttp_socks", "socks").ProxyConnectionError):
+                return await self._connect(request, address)
+        return await self._connect(request, last)
 
     def release(self, line: Line) -> None:
         if not line.is_usable():
@@ -133,11 +151,10 @@ class Lines:
         line.close()
 
 
-def _new_connector(socks: str | None) -> TCPConnector:
-    if socks is None:
-        return TCPConnector(limit=0, ttl_dns_cache=300, socket_factory=_guarded_socket)
+def _new_connector(url: URL | None) -> TCPConnector:
+    if url is None:
+        return TCPConnector(limit=0, resolver=Resolver(), ttl_dns_cache=300, socket_factory=_guarded_socket)
     library = require("aiohttp_socks", "socks")
-    url = URL(socks, encoded=True)
     through_socks: TCPConnector = library.ProxyConnector(
         limit=0,
         proxy_type=library.ProxyType.SOCKS5 if url.scheme.startswith("socks5") else library.ProxyType.SOCKS4,

@@ -82,7 +82,7 @@ class Exchange:
             return redirects.follow(job, hop.method, response)
         if status in PASSING_STATUSES and hop.idempotent:
             return self.retry(job, site, f"HTTP {status}", status)
-        return Failed(f"HTTP {status}", status)
+        return Failed(f"HTTP {status}" + ", which the site's accept_status leaves out" * (status < 300), status)
 
     def retry(self, job: Job, site: Site, cause: str, status: int | None = None) -> Again | Failed:
         attempts = job.attempts + 1

@@ -1,6 +1,7 @@
 """The order of a visit: the scope, robots.txt and a login, then the exchange, then the browser."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
 
 Final = Download | Failed | Dropped
 Verdict = Final | Again
+
+# Short, since the requests of the pages that are being rendered wait as long.
+_WAIT_FOR_A_TAB = 0.05
 
 
 @dataclass
@@ -67,6 +71,7 @@ class Fetcher:
         self._origins = Origins(scope)
         self._robots = RobotsDesk(knowledge.robots, self._wire, self._origins, scope, self.health, self.retry)
         self._browser: Browser | None = None
+        self._for_browser = Counter[str]()  # each host's pages that are in the browser or on their way to it
 
     async def open(self) -> None:
         for session in self._knowledge.sessions.values():
@@ -93,16 +98,16 @@ class Fetcher:
         slot = Slot(lease, self._pace, self.health)
         try:
             origin = slot.origin = self._origins.get(("https://" if url[4] == "s" else "http://") + lease.host)
-            verdict = await self._visit(job, url, origin, slot, asset)
+            site = origin.site
+            if render and (job.fields or site.browser or site.wait_for) and _wants_browser(job, site):
+                return await self._visit_and_render(job, origin, slot)
+            return await self._visit(job, url, origin, slot, asset)
         except Refused as refused:
             return Dropped(refused.reason)
         except Exception as error:
             return Failed(describe(error), None, traceback_of(error))
         finally:
             slot.free()
-        if type(verdict) is Download and render and (job.fields or origin.site.browser or origin.site.wait_for):
-            return await self._render_if_asked(verdict, origin.site)
-        return verdict
 
     async def _visit(self, job: Job, url: str, origin: Origin, slot: Slot, asset: bool) -> Verdict:
         site, host = origin.site, origin.host
@@ -117,7 +122,8 @@ class Fetcher:
     async def _logged_in(self, job: Job, origin: Origin, slot: Slot, asset: bool) -> Verdict:
         session = self._knowledge.sessions.setdefault(origin.host, Session())
         if not session.is_open:
-            await session.open(origin.site, origin.name, self._fetch_for_login(origin, slot, session))
+            with self._wire.hooks.running():
+                await session.open(origin.site, origin.name, self._fetch_for_login(origin, slot, session))
             if not session.is_open:
                 self.health.give_up(origin.host, origin.site, session.error or "")
                 return Failed(session.error or "")
@@ -137,6 +143,7 @@ class Fetcher:
 
     async def fetch(self, request: Request) -> Download:
         """One page, now, outside the backlog. Raises `FetchError`."""
+        self._wire.hooks.check_outside()
         return _or_error(request, await self._fetch_in_turn(request))
 
     async def _fetch_in_turn(self, request: Request, asset: bool = False, render: bool = True) -> Final:
@@ -162,7 +169,9 @@ class Fetcher:
         async def fetch(target: str | Request, **fields: Any) -> Page:
             request = as_request(target, fields)
             request.url = absolute(request.url, origin.name) or request.url
-            return _or_error(request, await self._to_the_end(request, in_slot, any_domain=True)).page()
+            page = _or_error(request, await self._to_the_end(request, in_slot, any_domain=True)).page()
+            page.fetcher = fetch
+            return page
 
         return fetch
 
@@ -177,21 +186,36 @@ class Fetcher:
             verdict = Dropped(reason) if reason else await step(job)
         return verdict
 
-    async def _render_if_asked(self, download: Download, site: Site) -> Verdict:
-        job = download.job
-        wait_for = job.field("wait_for") or site.wait_for
-        asked = job.field("browser")
-        if not (bool(site.browser or wait_for) if asked is None else asked) or download.file:
-            return download
-        if self._browser is None:
-            from .browser import Browser
+    async def _visit_and_render(self, job: Job, origin: Origin, slot: Slot) -> Verdict:
+        """A page gives up its slot before it is rendered, since its own requests need slots.
 
-            self._browser = Browser(partial(self._fetch_in_turn, render=False), self._knowledge.jar)
+        So the slots no longer keep one host from tying up every download coroutine, and a count does instead.
+        """
+        from .browser import OPEN_TABS, Browser
+
+        site, host = origin.site, origin.host
+        if self._for_browser[host] >= max(site.concurrency, OPEN_TABS):
+            slot.put_off(_WAIT_FOR_A_TAB)
+            return Again(job)
+        self._for_browser[host] += 1
         try:
-            return await self._browser.render(download, site, wait_for)
+            verdict = await self._visit(job, job.target, origin, slot, False)
+            slot.free()
+            if not isinstance(verdict, Download) or verdict.file:
+                return verdict
+            if self._browser is None:
+                self._browser = Browser(partial(self._fetch_in_turn, render=False), self._knowledge.jar)
+            return await self._browser.render(verdict, site, job.field("wait_for") or site.wait_for)
         except Fault as fault:
             may_repeat = fault.passing and (job.as_get or job.request().idempotent)
             return self.retry(job, site, fault.cause) if may_repeat else Failed(fault.cause)
+        finally:
+            self._for_browser -= Counter([host])
+
+
+def _wants_browser(job: Job, site: Site) -> bool:
+    asked = job.field("browser")
+    return bool(site.browser or site.wait_for if asked is None else asked)
 
 
 def _or_error(request: Request, verdict: Final) -> Download:

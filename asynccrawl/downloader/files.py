@@ -8,9 +8,8 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from time import monotonic
+from typing import BinaryIO
 from urllib.parse import unquote
-
-import aiofiles
 
 from ..disk import DiskThread
 from ..hop import Fault, Hop
@@ -35,35 +34,53 @@ async def save(hop: Hop, folder: str, pieces: AsyncIterator[bytes], disk: DiskTh
     """The file appears under its name only when it is complete."""
     path = Path(folder, file_name(hop.url, hop.body))
     # The same name each time, so that what a killed run left is overwritten and does not pile up.
-    part = next(part for n in count() if (part := path.with_name(f".{path.name}.{n}.part")) not in _parts_in_use)
-    _parts_in_use.add(part)
-    digest, size = hashlib.sha256(), 0
+    name = next(name for n in count() if (name := path.with_name(f".{path.name}.{n}.part")) not in _parts_in_use)
+    _parts_in_use.add(name)
+    part, buffer = _Part(name), bytearray()
     try:
-        await disk.run(lambda: os.makedirs(folder, exist_ok=True))
-        async with aiofiles.open(part, "wb", executor=disk) as file:
-            buffer = bytearray()
-            async for piece in pieces:
-                digest.update(piece)
-                size += len(piece)
-                buffer += piece
-                if len(buffer) >= _WRITE_SIZE:
-                    await file.write(buffer)
-                    buffer = bytearray()
-                    hop.deadline = monotonic() + hop.site.timeout
-            await file.write(buffer)
-            await file.flush()
-            await disk.run(os.fsync, file.fileno())
-        await disk.run(os.replace, part, path)
+        async for piece in pieces:
+            buffer += piece
+            if len(buffer) >= _WRITE_SIZE:
+                await disk.run(part.write, buffer)
+                buffer = bytearray()
+                hop.deadline = monotonic() + hop.site.timeout
+        return await disk.run(part.finish, buffer, path)
     except BaseException as error:
-        disk.submit(_remove, part)
+        disk.submit(part.discard)
         if isinstance(error, OSError) and type(error).__module__ == "builtins":
             raise Fault(f"the file cannot be saved in {folder}: {error}", passing=False) from None
         raise
     finally:
-        _parts_in_use.discard(part)
-    return SavedFile(path, size, digest.hexdigest())
+        _parts_in_use.discard(name)
 
 
-def _remove(path: Path) -> None:
-    with suppress(OSError):
-        path.unlink()
+class _Part:
+    """A file being written. Its methods run in order on the disk thread, so `discard` follows any that is under way."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file: BinaryIO | None = None
+        self._digest = hashlib.sha256()
+
+    def write(self, data: bytearray) -> BinaryIO:
+        if self._file is None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self._path.open("wb")
+        self._file.write(data)
+        self._digest.update(data)
+        return self._file
+
+    def finish(self, last: bytearray, path: Path) -> SavedFile:
+        with self.write(last) as file:
+            file.flush()
+            os.fsync(file.fileno())
+            size = file.tell()
+        self._path.replace(path)
+        return SavedFile(path, size, self._digest.hexdigest())
+
+    def discard(self) -> None:
+        if self._file is not None:
+            with suppress(OSError):
+                self._file.close()
+            with suppress(OSError):
+                self._path.unlink()

@@ -4,8 +4,6 @@ It writes requests straight to aiohttp's connections and reads them with aiohttp
 redirects, cookies, retries and timeouts, which a crawler must do its own way, for a third of the loop's time.
 """
 
-import asyncio
-import socket
 import ssl
 from typing import Any
 
@@ -23,6 +21,7 @@ from .connections import Lines, idle_budget
 from .faults import as_fault
 from .heads import Unanswered
 from .line import PARSING
+from .names import Resolver
 from .origins import basic_auth
 
 _AIOHTTP = vars(aiohttp.client)
@@ -96,9 +95,8 @@ class HttpDownloader:
             raise Fault("a SOCKS proxy cannot be used with an aiohttp session of your own", passing=False)
         if not (hop.may_be_private or hop.proxy):
             # Its sockets are not ours to guard, so the name is looked up beforehand.
-            name = URL(hop.url, encoded=True).raw_host
-            answers = await asyncio.get_running_loop().getaddrinfo(name, 0, type=socket.SOCK_STREAM)
-            if any(is_private_address(str(answer[4][0])) for answer in answers):
+            answers = await Resolver().resolve(URL(hop.url, encoded=True).raw_host or "")
+            if any(is_private_address(answer["host"]) for answer in answers):
                 raise Refused("private")
         return await self._ask(self._lent, hop, security)
 

@@ -1,15 +1,12 @@
-"""Pages that only send a browser on at once, with a `Refresh` header or its `<meta>`, by the HTML Standard."""
+"""Pages that only send a browser on at once. Any other refresh is one of its page's links."""
 
-import re
-
+from ..extract.errors import MarkupError
+from ..extract.refresh import META, read_refresh
 from ..job import Download
 from ..urls import absolute
 
-# A page with no more to it than a refresh is smaller than this. Larger ones are not searched.
+# A page with no more to it than a refresh is smaller than this. Larger ones are not parsed on the loop.
 STUB_BYTES = 4096
-
-_AT_ONCE = re.compile(r"\s*(?:0+(?:\.[0-9.]*)?|\.[0-9.]*)(?=[;,\s])\s*[;,]?\s*(?:url\s*=\s*)?(.+)", re.I | re.S)
-_METAS = 'meta[http-equiv="refresh" i]:not(noscript *)::attr(content)'
 
 
 def refresh_target(download: Download) -> str | None:
@@ -17,12 +14,10 @@ def refresh_target(download: Download) -> str | None:
     page = download.page()
     order, base, encoding = download.headers.get("Refresh"), page.url, "utf-8"
     if order is None:
-        order, base, encoding = page.css(_METAS).get() or "", page.base_url, page.encoding
-    match = _AT_ONCE.match(order)
-    if match is None:
-        return None
-    reference = match[1]
-    if reference[0] in "'\"":
-        reference = reference[1:].partition(reference[0])[0]
-    url = absolute(reference, base, encoding)
+        try:
+            order, base, encoding = page.css(META).attrib.get("content"), page.base_url, page.encoding
+        except MarkupError:
+            return None
+    refresh = read_refresh(order)
+    url = absolute(refresh.reference, base, encoding) if refresh and refresh.at_once else None
     return None if url == page.url else url

@@ -13,13 +13,14 @@ from .origins import Origin
 class Slot:
     """Tells the store when the host's next request may go: as soon as this one is sent, and again when it is done."""
 
-    __slots__ = ("_health", "_lease", "_next_at", "_pace", "origin")
+    __slots__ = ("_freed", "_health", "_lease", "_next_at", "_pace", "origin")
 
     def __init__(self, lease: Lease, pace: Callable[[Pace], None], health: Health) -> None:
         self._lease = lease
         self._pace = pace
         self._health = health
         self._next_at = 0.0
+        self._freed = False
         self.origin: Origin | None = None
 
     def before(self, hop: Hop, opens_host: bool = True) -> None:
@@ -43,8 +44,14 @@ class Slot:
         while (wait := self._wait()) > 0:
             await asyncio.sleep(wait)
 
+    def put_off(self, seconds: float) -> None:
+        """Have the host hand out nothing for a while after this slot is freed."""
+        self._next_at = max(self._next_at, monotonic() + seconds)
+
     def free(self) -> None:
-        self._tell(free=True)
+        if not self._freed:
+            self._freed = True
+            self._tell(free=True)
 
     def _sent(self) -> None:
         assert self.origin is not None

@@ -16,6 +16,7 @@ from ..urls import host_of, origin_of, split_userinfo
 from .cache import DENIALS, DiskCache, MemoryCache, ask_if_changed, cache_key, refreshed
 from .cookies import CookieJar
 from .deadlines import Deadlines
+from .hooks import HookGuard
 from .http import HttpDownloader
 from .origins import Origin, basic_auth
 
@@ -24,6 +25,7 @@ class Wire:
     def __init__(
         self, downloader: Downloader, scope: Scope, jar: CookieJar, revisited: MemoryCache, cache: Path | None
     ):
+        self.hooks = HookGuard()
         self._downloader = downloader
         self._tracks_sending = isinstance(downloader, HttpDownloader)
         self._scope = scope
@@ -95,13 +97,15 @@ class Wire:
         if "Set-Cookie" in response.headers:
             self._jar.update(hop.url, response.headers.getall("Set-Cookie"))
         if site.after_response is not None:
-            await call(site.after_response, hop, response)
+            with self.hooks.running():
+                await call(site.after_response, hop, response)
         return response
 
     async def _let_hook_change(self, hop: Hop, origin: Origin) -> None:
         assert hop.site.before_request is not None
         before = dict(hop.headers)
-        await call(hop.site.before_request, hop)
+        with self.hooks.running():
+            await call(hop.site.before_request, hop)
         changed = {name: value for name, value in hop.headers.items() if before.get(name) != value}
         kept = {name: value for name, value in hop.headers.items() if name not in changed}
         hop.headers = kept | checked_headers("A header from before_request", changed)

@@ -11,8 +11,8 @@ from tests.downloader.servers import Proxy, Raw
 async def listen():
     started = []
 
-    async def start(listener, host="127.0.0.1"):
-        started.append(await listener.start(host))
+    async def start(listener, host="127.0.0.1", ssl=None):
+        started.append(await listener.start(host, ssl))
         return listener
 
     yield start
@@ -27,7 +27,7 @@ def raw(listen):
 
 @pytest.fixture
 def proxy(listen):
-    return lambda login=None: listen(Proxy(login))
+    return lambda login=None, ssl=None: listen(Proxy(login), ssl=ssl)
 
 
 @pytest.fixture(autouse=True)

@@ -34,10 +34,10 @@ async def cause(seed, **options):
 
 
 class Listener:
-    async def start(self, host="127.0.0.1"):
+    async def start(self, host="127.0.0.1", ssl=None):
         self.connections = 0
         self._tasks = set()
-        self._server = await asyncio.start_server(self._accept, host, 0, limit=2**20)
+        self._server = await asyncio.start_server(self._accept, host, 0, limit=2**20, ssl=ssl)
         self.port = self._server.sockets[0].getsockname()[1]
         self.host = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
         return self
@@ -95,7 +95,7 @@ class Raw(Listener):
 
 
 class Proxy(Listener):
-    """HTTP, CONNECT and SOCKS5. Whatever name it is asked for, it goes to that port of 127.0.0.1."""
+    """HTTP, CONNECT, SOCKS4 and SOCKS5. Whatever name it is asked for, it goes to that port of 127.0.0.1."""
 
     def __init__(self, login=None):
         self.login = login
@@ -103,7 +103,8 @@ class Proxy(Listener):
 
     async def talk(self, reader, writer):
         first = await reader.readexactly(1)
-        if agreed := await (self._socks(reader, writer) if first == b"\5" else self._http(first, reader, writer)):
+        socks = {b"\4": self._socks4, b"\5": self._socks5}.get(first)
+        if agreed := await (socks(reader, writer) if socks else self._http(first, reader, writer)):
             target, opening = agreed
             self.asked.append(target)
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(target.rpartition(":")[2]))
@@ -123,7 +124,14 @@ class Proxy(Listener):
         fields = [field for field in fields if not field.startswith("Proxy-")]
         return host, "\r\n".join([f"{method} /{path} HTTP/1.1", *fields, "Connection: close", "", ""]).encode()
 
-    async def _socks(self, reader, writer):
+    async def _socks4(self, reader, writer):
+        _, port, address = struct.unpack("!BH4s", await reader.readexactly(7))
+        refused = (await reader.readuntil(b"\0"))[:-1].decode() != (self.login or "")
+        name = (await reader.readuntil(b"\0"))[:-1].decode() if address[0] == 0 else socket.inet_ntoa(address)
+        writer.write(bytes([0, 0x5D if refused else 0x5A]) + bytes(6))
+        return None if refused else (f"{name}:{port}", b"")
+
+    async def _socks5(self, reader, writer):
         async def counted():
             return await reader.readexactly((await reader.readexactly(1))[0])
 

@@ -7,8 +7,9 @@ import psutil
 import pytest
 from aiohttp import web
 
-from asynccrawl import Request, Site
-from tests.support import crawl, need, redirect
+from asynccrawl import Request, Site, Spider
+from asynccrawl.downloader.browser import Browser
+from tests.support import crawl, need, redirect, until
 
 
 @pytest.fixture(autouse=True)
@@ -138,3 +139,34 @@ async def test_a_missing_browser_says_how_to_get_one(serve, monkeypatch, tmp_pat
     monkeypatch.setenv("ASYNCCRAWL_CHROMIUM", str(tmp_path / "absent"))
     report, _ = await rendered((await serve({"/": ""})).url(), site=Site(browser=True))
     assert "playwright install chromium" in report.failures[0].cause
+
+
+async def test_pages_that_wait_for_a_tab_do_not_starve_other_hosts(serve, monkeypatch):
+    """The browser is a stand-in here: what counts is how long it keeps its pages."""
+    finish, inside = asyncio.Event(), []
+
+    async def render(self, download, site, wait_for):
+        inside.append(download)
+        await finish.wait()
+        return download
+
+    monkeypatch.setattr(Browser, "render", render)
+    heavy, plain = await serve({"*": ""}), await serve({"*": ""})
+    seeds = [Request(heavy.url(f"/{number}"), browser=True) for number in range(30)]
+    spider = Spider(lambda page: None, seeds, concurrency=12)
+    run = asyncio.create_task(spider.run())
+    try:
+        await until(lambda: len(inside) >= 8)
+        await spider.add([plain.url(f"/{number}") for number in range(30)])
+        await until(lambda: spider.stats.pages == 30)
+        assert len(inside) == 8
+    finally:
+        finish.set()
+    assert ((await run).pages, len(heavy.paths)) == (60, 30)
+
+
+async def test_pages_get_their_own_requests_while_others_wait_for_a_tab(serve):
+    server = await serve({"/data": "data", "*": script("show(await (await fetch('/data')).text())")})
+    seeds = [server.url(f"/{number}") for number in range(6)]
+    _, texts = await rendered(seeds, site=Site(wait_for="p", concurrency=1, retries=0))
+    assert list(texts.values()) == ["data"] * 6

@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import threading
 import tracemalloc
 
 import pytest
@@ -112,3 +113,16 @@ async def test_a_revisit_is_conditional_and_a_304_replays_the_body(serve, given,
         await spider.run()
     assert seen == [(200, f"é {version}") for version in "1122"]
     assert [hit.headers.get(asked) for hit in server.hits[1:]] == [None, "1", "1", "2"]
+
+
+async def test_saving_a_file_leaves_no_thread(serve, tmp_path):
+    server, before = await serve({"/": "data"}), set(threading.enumerate())
+    await crawl(Request(server.url(), save_to=tmp_path))
+    assert (len(list(tmp_path.iterdir())), set(threading.enumerate()) - before) == (1, set())
+
+
+async def test_a_head_request_does_not_empty_a_saved_file(serve, tmp_path):
+    server, spider = await serve({"/": "data"}), Spider(keep)
+    saved = await spider.fetch(server.url(), save_to=tmp_path)
+    await spider.fetch(server.url(), save_to=tmp_path, method="HEAD")
+    assert saved.file.path.read_text() == "data"

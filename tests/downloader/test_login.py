@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from asynccrawl import Fault, FetchError, Response, Site, Spider
+from asynccrawl import Fault, FetchError, Request, Response, Site, Spider
 from tests.downloader.servers import cause, keep, texts
 from tests.support import HASTY, crawl, links, redirect, until
 
@@ -127,3 +127,67 @@ async def test_a_downloader_of_ones_own_gets_the_rules_for_free():
             return Response(200, body=hop.headers.get("Cookie", "").encode())
 
     assert await texts("http://a.test/old", downloader=Canned()) == ["a=1"]
+
+
+async def test_what_is_done_on_a_fetched_page_counts_for_the_page_that_fetched_it(serve):
+    logins = []
+
+    async def log_in(fetch):
+        logins.append(1)
+        return {"X-Session": str(len(logins))}
+
+    async def parse(page):
+        page.emit({"url": page.url})
+        if page.request.depth == 0:
+            details = await page.fetch("/details/")
+            details.emit({"url": details.url})
+            details.follow("more")
+            if details.text == "1":
+                details.session_lost()
+
+    server = await serve({"*": lambda request: request.headers["X-Session"]})
+    _, items = await crawl(server.url(), parse, site=Site(login=log_in, backoff=0))
+    assert (items.paths, len(logins)) == (["/", "/details/", "/details/more"], 2)
+
+
+async def test_a_retry_starts_from_the_extra_that_was_given(serve):
+    seen = []
+
+    def parse(page):
+        page.extra["trail"].append("here")
+        seen.append(list(page.extra["trail"]))
+        if len(seen) == 1:
+            page.retry()
+
+    await crawl(Request((await serve({"/": ""})).url(), extra={"trail": []}), parse)
+    assert seen == [["here"], ["here"]]
+
+
+async def test_a_good_status_that_is_not_accepted_says_why(serve):
+    assert "accept_status" in await cause((await serve({"/": ""})).url(), site=Site(accept_status={404}))
+
+
+@pytest.mark.parametrize("hook", ["login", "before_request", "after_response"])
+async def test_a_hook_that_waits_for_its_own_spider_fails_and_does_not_hang(serve, hook):
+    server = await serve({"*": ""})
+    spider = Spider(keep, server.url(), site=Site(**{hook: lambda *given: spider.fetch(server.url("/token"))}))
+    report = await asyncio.wait_for(spider.run(), 10)
+    assert "cannot wait for its own spider's fetch()" in report.failures[0].cause
+
+
+async def test_a_hook_may_use_another_spider_and_a_login_its_pages(serve):
+    server = await serve({"/token": "t", "*": lambda request: request.headers["X-Token"]})
+
+    async def sign(hop):
+        hop.headers["X-Token"] = (await Spider(keep).fetch(server.url("/token"))).text
+
+    async def log_in(fetch):
+        await (await fetch("/login/one")).fetch("two")
+
+    assert await texts(server.url(), site=Site(before_request=sign, login=log_in)) == ["t"]
+    assert "/login/two" in server.paths
+
+
+async def test_a_plain_processor_that_fetches_is_told_to_be_async(serve):
+    report, _ = await crawl((await serve({"/": ""})).url(), lambda page: page.emit({"text": page.fetch("/x").text}))
+    assert "`async def` processor" in report.failures[0].cause

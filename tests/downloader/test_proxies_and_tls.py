@@ -9,11 +9,11 @@ from tests.downloader.servers import CLOSE, cause, http, texts
 from tests.support import crawl, free_port, links
 
 
-@pytest.mark.parametrize("scheme", ["http", "socks5"])
+@pytest.mark.parametrize("scheme", ["http", "https", "socks5"])
 @pytest.mark.parametrize("secure", [False, True])
 async def test_a_proxy_with_a_password_carries_everything(serve, proxy, authority, names, scheme, secure):
     server = await serve({"*": "through"}, ssl=authority.server("far.test") if secure else None)
-    through = await proxy("me:p@ss/w")
+    through = await proxy("me:p@ss/w", authority.server() if scheme == "https" else None)
     site = Site(proxies=f"{scheme}://me:p%40ss%2Fw@{through.host}", verify=authority.path, retries=0, concurrency=1)
     seeds = [server.url(path).replace("127.0.0.1", "far.test") for path in ("/a", "/b")]
     assert await texts(seeds, site=site) == ["through"] * 2
@@ -30,6 +30,47 @@ async def test_nothing_goes_direct_when_the_proxy_fails(raw, proxy, scheme, targ
         site = Site(proxies=f"{scheme}://me:wrong@{address}", backoff=0)
         assert "proxy" in await cause(f"{target}://{server.host}/", site=site, sites={server.host: Site(backoff=0)})
     assert server.connections == 0
+
+
+@pytest.mark.parametrize(("scheme", "name"), [("socks4", "127.0.0.1"), ("socks4a", "far.test")])
+@pytest.mark.parametrize("secure", [False, True])
+async def test_socks4_is_given_an_address_and_socks4a_a_name(serve, proxy, authority, scheme, name, secure):
+    server = await serve({"/": "through"}, ssl=authority.server("far.test") if secure else None)
+    through = await proxy("me")
+    site = Site(proxies=f"{scheme}://me@proxy.test:{through.port}", verify=authority.path, retries=0)
+    assert await texts(server.url().replace("127.0.0.1", "far.test"), site=site) == ["through"]
+    assert set(through.asked) == {f"{name}:{server.port}"}
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+async def test_a_proxy_whose_certificate_is_not_trusted_is_passed_over(serve, proxy, authority, caplog, scheme):
+    server = await serve({"/": "page"}, ssl=authority.server("far.test") if scheme == "https" else None)
+    false, true = await proxy(ssl=authority.server("other.test")), await proxy(ssl=authority.server())
+    site = Site(proxies=[f"https://{false.host}", f"https://{true.host}"], verify=authority.path, retries=0)
+    assert await texts(f"{scheme}://far.test:{server.port}/", site=site) == ["page"]
+    assert false.asked == []
+    assert "the proxy's TLS certificate is not trusted" in caplog.text
+
+
+async def test_a_proxy_that_does_not_speak_tls_is_passed_over(serve, raw, proxy):
+    server, plain, good = await serve({"/": "page"}), await serve({}), await proxy()
+    site = Site(proxies=[f"https://{plain.host}", good.host], retries=0)
+    assert await texts(server.url(), site=site) == ["page"]
+
+
+async def test_a_sites_bad_certificate_is_not_the_proxys_fault(serve, proxy, authority, caplog):
+    server, through = await serve({}, ssl=authority.server("other.test")), await proxy(ssl=authority.server())
+    site = Site(proxies=f"https://{through.host}", verify=authority.path)
+    assert (await cause(server.url(), site=site)).startswith("the TLS certificate is not trusted")
+    assert "is rested" not in caplog.text
+
+
+async def test_a_host_that_fails_behind_a_socks_proxy_does_not_rest_it(serve, proxy, caplog):
+    plain, through = await serve({}), await proxy()
+    site = Site(proxies=f"socks4://{through.host}", retries=0)
+    assert "SSL" in await cause(f"https://{plain.host}/", site=site)
+    assert "proxy" not in await cause(f"http://nowhere.test:{plain.port}/", site=site)
+    assert "is rested" not in caplog.text
 
 
 async def test_private_literals_are_refused_through_a_proxy(serve, proxy):

@@ -147,6 +147,7 @@ async def test_odd_redirects_are_followed(raw, answer, path):
         http(b'<noscript><meta http-equiv=refresh content="0; url=/to"></noscript>'),
         http(b'<!-- <meta http-equiv=refresh content="0; url=/to"> -->'),
         http(b'<meta http-equiv=refresh content="0; url=/to">', b"Content-Type: text/plain"),
+        http(b"<token>refresh</nekot>", b"Content-Type: text/xml"),
     ],
 )
 async def test_what_only_looks_like_a_redirect_is_a_page(raw, answer):
@@ -173,3 +174,17 @@ async def test_a_redirect_that_leads_nowhere_fails(raw, answer, expected):
 async def test_a_redirect_that_is_accepted_is_a_page(serve):
     server = await serve({"/": redirect("/to")})
     assert (await crawl(server.url(), keep, site=Site(accept_status={200, 302})))[1][0]["status"] == 302
+
+
+@pytest.mark.parametrize("executor", ["thread", "process"])
+async def test_a_refresh_that_is_no_redirect_is_a_link(raw, executor):
+    server = await raw(
+        {
+            "/": http(b"<meta http-equiv=refresh content='5; url=/large'>"),
+            "/large": http(b"<meta http-equiv=refresh content='0; url=/header'>" + b"<p>" * 2000),
+            "/header": http(b"<p>", b"REFRESH: 2; url=/end"),
+            "/end": http(b"<p>"),
+        }
+    )
+    _, items = await crawl(server.url(), executor=executor, workers=1)
+    assert items.paths == ["/", "/large", "/header", "/end"]
