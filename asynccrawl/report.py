@@ -24,7 +24,10 @@ class Success:
 
 @dataclass(frozen=True)
 class Failure:
-    """A request that was given up. `url` has its secrets masked; `request.url` is whole."""
+    """A request that was given up, or an item that an output rejected, which has no `request`.
+
+    `url` has its secrets masked; `request.url` is whole.
+    """
 
     url: str
     cause: str
@@ -53,12 +56,14 @@ class Stats:
 
     pages: int = 0
     items: int = 0
-    failed: int = 0
+    failed: int = 0  # requests that were given up, and `failed_in_outputs`
     pending: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     requests: int = 0  # that were no duplicates; each ends as a page, a failure, a drop, or pending
     duplicates: int = 0
     dropped_items: int = 0
+    # An item that an output rejected, or an output that was stopped in an outage. Their pages count as processed.
+    failed_in_outputs: int = 0
     retries: int = 0
     redirects: int = 0
     bytes: int = 0

@@ -95,6 +95,10 @@ class Settler:
             self._stats.failed += 1
             await self._announce(failure)
 
+    async def output_failed(self, failures: list[Failure]) -> None:
+        self._stats.failed_in_outputs += len(failures)
+        await self.given_up(failures)
+
     async def _announce(self, failure: Failure) -> None:
         self._stats.failures.append(failure)
         log.warning("Failed: %s%s", failure, "\n" + failure.traceback.rstrip() if failure.traceback else "")

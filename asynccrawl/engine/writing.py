@@ -58,8 +58,19 @@ class Outputs:
             )
             for writer in self._writers
         ]
+        absent = [redact(name) for name in opened.marks if name not in {writer.name for writer in self._writers}]
         for writer, opening in zip(self._writers, openings, strict=True):
-            await call_optional(writer.output, "check", opening)
+            try:
+                await call_optional(writer.output, "check", opening)
+            except FileExistsError as error:
+                if absent:
+                    error.add_note(f"This state wrote {', '.join(absent)}. If that was moved here, move it back.")
+                raise
+        for name in absent:
+            log.warning("The output %s of an earlier run is not in this one, and will lack its items for good", name)
+        for writer, opening in zip(self._writers, openings, strict=True):
+            if writer.name not in opened.marks and (missed := opening.unwritten.start):
+                log.warning("The output %s is new to this crawl, and lacks its first %d items", writer.shown, missed)
         for writer, opening in zip(self._writers, openings, strict=True):
             await call_optional(writer.output, "open", opening)
             stack.push_async_callback(call_optional, writer.output, "close")
@@ -68,6 +79,10 @@ class Outputs:
             stack.push_async_callback(writer.account_for_unwritten)
             stack.push_async_callback(asyncio.wait, [task])
             stack.callback(writer.finish)
+
+    @property
+    def has_written(self) -> bool:
+        return any(writer.has_written for writer in self._writers)
 
     def stop_waiting(self) -> None:
         """From now on, an output whose server is away is given up."""
@@ -79,7 +94,9 @@ class Writer:
     def __init__(self, name: str, output: Output, plan: Plan, dispatcher: Dispatcher, fail: Fail) -> None:
         self.name = name
         self.output = output
-        self._shown = redact(name)
+        self.gather_for = _GATHER_FOR
+        self.shown = redact(name)
+        self.has_written = False
         self._store = plan.scheduler.store
         self._dispatcher = dispatcher
         self._fail = fail
@@ -92,7 +109,7 @@ class Writer:
 
     async def begin(self, opening: Opening) -> None:
         path = Path(getattr(self.output, "rejects", None) or DEFAULT_FILE).expanduser().absolute()
-        self._rejects, self._durable = Rejects(path, self._shown, opening.crawl), opening.durable
+        self._rejects, self._durable = Rejects(path, self.shown, opening.crawl), opening.durable
         await self._advance(opening.unwritten.start)
         self._dispatcher.on_step.append(self.notify)
 
@@ -128,11 +145,12 @@ class Writer:
                 if batch.rejected:
                     await in_thread(self._rejects.keep, batch)
                 await self._advance(start + len(entries))
+                self.has_written = True
                 self._dispatcher.wake()
                 if batch.rejected:
                     await self._fail([self._failure(batch, index) for index in sorted(batch.rejected)])
                 if len(entries) < BATCH_ITEMS:
-                    await _wait(self._hurry, _GATHER_FOR)
+                    await _wait(self._hurry, self.gather_for)
             elif last:
                 return
             else:
@@ -154,17 +172,18 @@ class Writer:
                     return False
                 if told_at is None or monotonic() - told_at > _REMIND_EVERY:
                     told_at = monotonic()
-                    log.warning("Waiting for the output %s, and keeping its items: %s", self._shown, self._outage)
+                    log.warning("Waiting for the output %s, and keeping its items: %s", self.shown, self._outage)
                 await _wait(self._stopping, waits.pop(0) if len(waits) > 1 else waits[0])
             except Exception as error:
                 if not retries or isinstance(error, BrokenPipeError):
-                    error.add_note(f"The output {self._shown} keeps failing. Its items are kept for the next run.")
+                    kept = "for the next run" if self._durable else "only until this process ends, for want of state="
+                    error.add_note(f"The output {self.shown} keeps failing. Its items are kept {kept}.")
                     raise
-                log.warning("The output %s failed, and is tried again: %s", self._shown, describe(error))
+                log.warning("The output %s failed, and is tried again: %s", self.shown, describe(error))
                 await asyncio.sleep(retries.pop(0))
             else:
                 if told_at is not None:
-                    log.warning("The output %s is back", self._shown)
+                    log.warning("The output %s is back", self.shown)
                 self._outage = None
                 return True
 
@@ -192,7 +211,7 @@ class Writer:
         key = getattr(self.output, "key", ())
         names = [item.get(field) for field in ("url", *(key if isinstance(key, tuple) else ()))]
         name = next((str(name) for name in names if name), f"item {batch.start + index}")
-        cause = f"{self._shown} rejected the item, which is kept in {self._rejects.path}: {batch.rejected[index]}"
+        cause = f"{self.shown} rejected the item, which is kept in {self._rejects.path}: {batch.rejected[index]}"
         return Failure(redact(name[:2000]), redact(cause))
 
     async def account_for_unwritten(self) -> None:
@@ -206,7 +225,7 @@ class Writer:
             batch.rejected = dict.fromkeys(range(len(batch)), f"the crawl was stopped in an outage: {self._outage}")
             await in_thread(self._rejects.keep, batch)
             kept = f"The {len(batch)} items that it lacks are kept in {self._rejects.path}"
-        await self._fail([Failure(self._shown, f"the crawl was stopped in an outage ({self._outage}). {kept}")])
+        await self._fail([Failure(self.shown, f"the crawl was stopped in an outage ({self._outage}). {kept}")])
 
 
 class _NoAnswer(Outage):

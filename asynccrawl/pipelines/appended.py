@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -40,6 +40,16 @@ def refuse_existing(path: Path, opening: Opening) -> None:
         raise OSError(f"The output {path} is not a regular file; use '-' for standard output")
     if opening.mark is None and not (opening.overwrite or opening.append) and size_of(path):
         raise already_exists(path)
+    refuse_unwritable(path)
+
+
+def refuse_unwritable(path: Path) -> None:
+    """Found out before any output is opened, which may empty its file."""
+    nearest = next(place for place in (path, *path.parents) if place.exists())
+    if nearest != path and not nearest.is_dir():
+        raise NotADirectoryError(f"The output {path} cannot be made, since {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK):
+        raise PermissionError(f"The output {path} cannot be written, since {nearest} is read-only for this user")
 
 
 def already_exists(path: Path) -> FileExistsError:
@@ -62,6 +72,38 @@ def naming(path: Path) -> Iterator[None]:
         if error.errno and error.filename is None:
             error.filename = str(path)
         raise
+
+
+def refuse_if_busy(locked: Path, output: Path) -> None:
+    with suppress(FileNotFoundError), locked.open("rb") as file:
+        _lock(file, output)
+
+
+@contextmanager
+def holding(locked: Path, output: Path) -> Iterator[None]:
+    """Blocks. A file that is only there to be locked, for an output that is itself replaced again and again."""
+    while True:
+        with locked.open("ab") as file:
+            _lock(file, output)
+            # Otherwise the last holder removed it just after we had opened it.
+            if os.fstat(file.fileno()).st_nlink:
+                try:
+                    yield
+                finally:
+                    if sys.platform == "win32":
+                        file.close()
+                    locked.unlink(missing_ok=True)
+                return
+
+
+def _lock(file: BinaryIO, output: Path) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise OSError(f"Another crawl is writing {output}; give each crawl a file of its own") from None
 
 
 class Fingerprint:
@@ -112,16 +154,11 @@ class AppendedFile:
         self.keep(int(mark.split()[0]))
         return self.mark == mark
 
-    def refuse_if_busy(self) -> None:
-        if self.path.exists():
-            with self.path.open("rb") as file:
-                self._lock(file)
-
     async def open(self, stack: AsyncExitStack, disk: DiskThread, durable: bool) -> None:
         self._disk, self._durable = disk, durable
         await disk.run(lambda: self.path.parent.mkdir(parents=True, exist_ok=True))
         await seen_through(self._open(stack))
-        await disk.run(self._lock, self._file)
+        await disk.run(_lock, self._file, self.path)
         await self._file.truncate(self.size)
 
     async def _open(self, stack: AsyncExitStack) -> None:
@@ -150,12 +187,3 @@ class AppendedFile:
         held = os.fstat(self._file.fileno())
         if held.st_size != self.size or not held.st_nlink:
             raise OutputChanged.of(self.path)
-
-    def _lock(self, file: BinaryIO) -> None:
-        if sys.platform != "win32":
-            import fcntl
-
-            try:
-                fcntl.flock(file.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise OSError(f"Another crawl is writing {self.path}; give each crawl a file of its own") from None

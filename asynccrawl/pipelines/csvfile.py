@@ -19,6 +19,8 @@ _may_start_formula = re.compile(r"[-=+@＝＋－＠\s]").search
 
 # Marks a row that was read from an existing file, whose cells are written back as they were.
 _AS_IT_WAS = b"\t{}"
+# Marks the first entry as the header of an existing file, whose columns stay even if it has no row.
+_HEADER = b"\t{ }"
 
 
 class Csv(Spooled):
@@ -50,6 +52,7 @@ class Csv(Spooled):
         names = [name[1:] if name[:1] == "'" and _is_formula(name[1:]) else name for name in header]
         if len(set(names)) < len(names):
             raise ValueError("two of its columns have the same name")
+        yield to_json(dict.fromkeys(names)) + _HEADER
         for number, row in enumerate(rows, 2):
             if len(row) > len(names):
                 raise ValueError(f"row {number} has more cells than the header")
@@ -65,6 +68,8 @@ def _write(names: list[str], batches: Iterable[Batch], file: BinaryIO) -> bool:
     # Without the byte order mark, Excel reads UTF-8 as the machine's own code page.
     file.write(codecs.BOM_UTF8 + (_rows([[_cell(name)] for name in names]) if names else b""))
     for batch in batches:
+        if batch.entries[0].endswith(_HEADER + b"\n"):
+            batch = Batch(0, batch.entries[1:])
         columns = batch.columns()
         if columns.keys() - names:
             return False

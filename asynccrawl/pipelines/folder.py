@@ -9,7 +9,7 @@ import aiofiles.os
 
 from ..disk import DiskThread
 from ..items import to_json
-from .appended import OutputChanged, already_exists, naming, output_path
+from .appended import OutputChanged, already_exists, naming, output_path, refuse_unwritable
 from .keys import Key, checked_key, keys_of, places_of
 from .output import Batch, Opening
 from .threads import in_thread
@@ -54,6 +54,7 @@ class JsonFolder:
     def _inspect(self, opening: Opening) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise NotADirectoryError(f"The output {self.path} is a file, not a folder")
+        refuse_unwritable(self.path)
         if opening.mark is None and not (opening.overwrite or opening.append) and self._items():
             raise already_exists(self.path)
         if opening.shared and opening.mark is not None and not self.path.exists():

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from typing import BinaryIO
 
 from ..disk import DiskThread
-from .appended import AppendedFile, OutputChanged, output_path, refuse_existing
+from .appended import AppendedFile, OutputChanged, output_path, refuse_existing, refuse_if_busy
 from .output import Batch, Opening
 from .threads import in_thread
 
@@ -62,7 +62,7 @@ class JsonLines:
     def _inspect(self, opening: Opening) -> bool:
         """Choose what to keep of the file. True if that does not end with a line break."""
         refuse_existing(self.path, opening)
-        self._file.refuse_if_busy()
+        refuse_if_busy(self.path, self.path)
         if opening.mark is not None:
             if not (self._file.keep_marked(opening.mark) and self._tail_is_from(opening.unwritten)):
                 raise OutputChanged.of(self.path)

@@ -1,12 +1,14 @@
 """Items as Parquet, with a type for each column that holds all of its values unchanged."""
 
+import math
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, compress
 from types import NoneType
 from typing import Any, BinaryIO
 
@@ -20,6 +22,7 @@ from .spooled import Blocks, Spooled, batches_in
 
 _ROW_GROUP_BYTES = 32 * 2**20
 _STRINGS = {"text", *SPELT_KINDS.values()}
+_is_simple = re.compile(r"(large_)?string|bool|u?int\d+|float|double|null").fullmatch
 
 
 class Parquet(Spooled):
@@ -28,6 +31,7 @@ class Parquet(Spooled):
     def __init__(self, path: str | os.PathLike[str], *, every: float = 30) -> None:
         super().__init__(path, every=every)
         self._arrow, self._parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
+        self._json = require("pyarrow.json", "parquet")
 
     def _build(self, blocks: Blocks, file: BinaryIO) -> None:
         # Most often the first items settle every type, and then the spool is read only once.
@@ -46,30 +50,70 @@ class Parquet(Spooled):
         with ExitStack() as stack:
             writer, group, held = None, [], 0
             for batch in batches:
-                values = _survey(columns, batch)
-                schema = arrow.schema([(name, column.choose_type(arrow)) for name, column in columns.items()])
-                writer = writer or stack.enter_context(self._parquet.ParquetWriter(file, schema))
-                if schema != writer.schema:
+                table = self._parsed(columns, batch) if writer else None
+                if table is None:
+                    table = self._converted(columns, batch)
+                writer = writer or stack.enter_context(self._parquet.ParquetWriter(file, table.schema))
+                if table.schema != writer.schema:
                     return False
-                nulls = [None] * len(batch)
-                arrays = [column.array(arrow, values.get(name, nulls)) for name, column in columns.items()]
-                group.append(arrow.record_batch(arrays, schema=schema))
+                group.append(table)
                 held += group[-1].get_total_buffer_size()
                 if held >= _ROW_GROUP_BYTES:
-                    writer.write_table(arrow.Table.from_batches(group))
+                    writer.write_table(arrow.concat_tables(group))
                     group, held = [], 0
             if writer is None:
                 self._parquet.write_table(arrow.table({}), file)
             elif group:
-                writer.write_table(arrow.Table.from_batches(group))
+                writer.write_table(arrow.concat_tables(group))
         return True
+
+    def _converted(self, columns: dict[str, "_Column"], batch: Batch) -> Any:
+        arrow, values, nulls = self._arrow, _survey(columns, batch), [None] * len(batch)
+        schema = arrow.schema([(name, column.choose_type(arrow)) for name, column in columns.items()])
+        arrays = [column.array(arrow, values.get(name, nulls)) for name, column in columns.items()]
+        return arrow.table(arrays, schema=schema)
+
+    def _parsed(self, columns: dict[str, "_Column"], batch: Batch) -> Any:
+        """What `_converted` would give, in half the time and without the GIL. None unless no type needs to change."""
+        arrow, json = self._arrow, self._json
+        types = {name: column.type_to_parse(arrow) for name, column in columns.items()}
+        if not types or any(held is None for held in types.values()):
+            return None
+        text = b"\n".join(batch.lines)
+        try:
+            table = json.read_json(
+                arrow.BufferReader(text),
+                json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+                json.ParseOptions(explicit_schema=arrow.schema(types), unexpected_field_behavior="error"),
+            )
+            return arrow.table({name: column.take(arrow, table[name], batch, name) for name, column in columns.items()})
+        except ValueError:
+            return None
 
     def _read(self) -> Iterator[bytes]:
         with self._parquet.ParquetFile(self.path) as file:
             as_json = [column.name for column in file.schema_arrow if isinstance(column.type, self._arrow.JsonType)]
             for batch in file.iter_batches(2000, use_threads=False):
+                for name, column in zip(batch.schema.names, batch.columns, strict=True):
+                    if fault := self._lost_in_json(column):
+                        raise ValueError(f"its column {name!r} holds {fault}, which would not stay the same")
                 for item in batch.to_pylist():
                     yield encode(item | {name: msgspec.json.decode(item[name] or "null") for name in as_json})
+
+    def _lost_in_json(self, column: Any) -> str | None:
+        """What another program may have written, and an item cannot hold."""
+        types, held = self._arrow.types, column.type
+        if types.is_dictionary(held):
+            return self._lost_in_json(column.dictionary)
+        if types.is_list(held) or types.is_large_list(held):
+            return self._lost_in_json(column.flatten()) if _is_simple(str(held.value_type)) else f"{held} values"
+        if types.is_floating(held):
+            finite = all(math.isfinite(value) for value in column.to_pylist() if value is not None)
+            return None if finite else "NaN or an infinity"
+        if types.is_timestamp(held) and held.unit == "ns":
+            whole = all(value % 1000 == 0 for value in column.cast("int64").to_pylist() if value)
+            return None if whole else "nanoseconds"
+        return f"{held} values" if types.is_nested(held) or types.is_time(held) or types.is_duration(held) else None
 
 
 def _survey(columns: dict[str, "_Column"], batch: Batch) -> dict[str, Sequence[Any]]:
@@ -165,3 +209,34 @@ class _Column:
         elif isinstance(self._type, arrow.JsonType):
             values = [None if value is None else to_json(value) for value in values]
         return arrow.array(values, self._type)
+
+    def type_to_parse(self, arrow: Any) -> Any:
+        """None if only a look at each value can tell whether it suits the column."""
+        if not self.kinds:
+            return arrow.null()
+        if self._revive_as is datetime:
+            return arrow.string()
+        plain = self._type in (arrow.string(), arrow.bool_(), arrow.int64(), arrow.float64())
+        return self._type if plain or (self._type == arrow.list_(arrow.string()) and self.elements) else None
+
+    def take(self, arrow: Any, parsed: Any, batch: Batch, name: str) -> Any:
+        """Raises ValueError where Arrow was more lenient than `survey` is."""
+        compute = require("pyarrow.compute", "parquet")
+        if not self.kinds:
+            if not self.declared and any(batch.hints_of(name)):
+                raise ValueError
+            return arrow.nulls(len(parsed), self._type)
+        if self._revive_as is datetime:
+            hints = batch.hints_of(name)
+            hinted = set(compress(hints, parsed.is_valid().to_pylist()) if None in hints else hints)
+            shortest = compute.min(compute.binary_length(parsed)).as_py()
+            if hinted - {"datetime"} or (shortest is not None and shortest < len("2024-01-02T03:04:05")):
+                raise ValueError
+            return parsed.cast(self._type)
+        if self.kinds <= {"int", "float"}:
+            largest = max(abs(end or 0) for end in compute.min_max(parsed).as_py().values())
+            if self.kinds == {"int"} and largest < 2**63 and not {"float", "decimal"} & set(batch.hints_of(name)):
+                self.largest = max(self.largest, largest)
+            elif self.kinds == {"int"} or largest >= 2**53 or "decimal" in batch.hints_of(name):
+                raise ValueError
+        return parsed

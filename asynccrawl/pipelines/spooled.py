@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
 from time import monotonic
 from typing import BinaryIO
@@ -18,7 +18,18 @@ import msgspec
 from ..calls import describe
 from ..checks import check_seconds
 from ..disk import DiskThread
-from .appended import AppendedFile, Fingerprint, OutputChanged, naming, output_path, refuse_existing, size_of
+from .appended import (
+    AppendedFile,
+    Fingerprint,
+    OutputChanged,
+    holding,
+    naming,
+    output_path,
+    refuse_existing,
+    refuse_if_busy,
+    refuse_unwritable,
+    size_of,
+)
 from .output import Batch, Opening
 from .threads import in_thread
 
@@ -48,6 +59,8 @@ class Spooled:
         self.name = str(self.path)
         self._every = every
         self._beside = self.path.with_name(f".{self.path.name}.spool")
+        self._draft = self.path.with_name(f".{self.path.name}.part")
+        self._lock = self.path.with_name(f".{self.path.name}.lock")
         self._temporary: Path | None = None
         self._remove_temporary: Callable[[], object] | None = None
         self._checked: Opening | None = None
@@ -76,7 +89,8 @@ class Spooled:
             disk, self._builder = DiskThread(), DiskThread()
             stack.push_async_callback(disk.close)
             stack.push_async_callback(self._builder.close)
-            await self._builder.run(self._prepare, opening)
+            stack.push_async_callback(self._builder.run, (held := ExitStack()).close)
+            await self._builder.run(self._prepare, opening, held)
             await self._spool.open(stack, disk, opening.durable)
             self._stack = stack.pop_all()
         self._timer = asyncio.create_task(self._build_now_and_then(), name="asynccrawl-output")
@@ -93,7 +107,8 @@ class Spooled:
             except Exception as error:
                 if isinstance(self._remove_temporary, weakref.finalize):
                     self._remove_temporary.detach()
-                error.add_note(f"{self.path} was not built. Its items are kept in {self._spool.path} for the next run.")
+                purpose = "for the next run" if self._durable else "one to a line"
+                error.add_note(f"{self.path} was not built. Its items are kept in {self._spool.path}, {purpose}.")
                 raise
 
     async def _build_now_and_then(self) -> None:
@@ -110,13 +125,14 @@ class Spooled:
 
     def _inspect(self, opening: Opening) -> None:
         refuse_existing(self.path, opening)
+        refuse_unwritable(self._draft)
+        refuse_if_busy(self._lock, self.path)
         if not opening.durable and self._temporary is None:
             # This spider may run again, but no other process will want its spool.
             self._temporary = Path(tempfile.mkdtemp(prefix="asynccrawl-"))
             self._remove_temporary = weakref.finalize(self, shutil.rmtree, self._temporary, ignore_errors=True)
         folder = self._beside if opening.durable or self._temporary is None else self._temporary
         self._spool, self._record = AppendedFile(folder / "items"), folder / "built"
-        self._spool.refuse_if_busy()
         built = self._last_built()
         if opening.mark is not None:
             if not self._spool.keep_marked(opening.mark):
@@ -134,11 +150,9 @@ class Spooled:
             except ValueError as error:
                 raise ValueError(f"Nothing can be added to {self.path}: {error}") from None
 
-    def _prepare(self, opening: Opening) -> None:
+    def _prepare(self, opening: Opening, held: ExitStack) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        # Better to learn now than after the crawl that the folder cannot be written to.
-        self._draft.touch()
-        self._draft.unlink()
+        held.enter_context(holding(self._lock, self.path))
         if opening.mark is None:
             self._record.parent.mkdir(0o700, exist_ok=True)
             self._record.unlink(missing_ok=True)
@@ -147,10 +161,6 @@ class Spooled:
                     spool.writelines(entry + b"\n" for entry in self._read())
             self._spool.keep()
             self._note(_Built(self._spool.size, [bytes(Fingerprint.of(self.path))]))
-
-    @property
-    def _draft(self) -> Path:
-        return self.path.with_name(f".{self.path.name}.part")
 
     def _replace(self, size: int) -> None:
         try:

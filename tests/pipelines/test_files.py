@@ -3,16 +3,18 @@ import gzip
 import io
 import os
 import random
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from itertools import product
 from pathlib import Path
 
+import pyarrow
 import pyarrow.parquet
 import pytest
 
-from asynccrawl import Article, Csv, JsonArray, JsonFolder, JsonLines, Opening, Parquet
+from asynccrawl import Article, Csv, JsonArray, JsonFolder, JsonLines, Opening, Outage, Parquet, Spider
 from asynccrawl.pipelines.named import output_named
-from tests.pipelines.targets import FILES, batch, emit, read_file, write
+from tests.pipelines.targets import FILES, batch, emit, numbered_site, read_file, three_items, write
 from tests.support import until
 
 LINES = ["out.jsonl", "out.jsonl.gz"]
@@ -82,11 +84,53 @@ async def test_a_change_in_mid_crawl_is_noticed():
 
 
 @pytest.mark.parametrize("name", ["out.jsonl", "out.csv"])
-async def test_two_crawls_cannot_share_a_file(name):
-    await (first := output_named(name)).open(Opening("c", durable=True))
-    with pytest.raises(OSError, match="Another crawl"):
-        await write(output_named(name), overwrite=True, durable=True)
+@pytest.mark.parametrize("durable", [False, True])
+async def test_two_crawls_cannot_share_a_file(name, durable):
+    await (first := output_named(name)).open(Opening("c", durable=durable))
+    with pytest.raises(OSError, match=f"Another crawl is writing .*/{name};"):
+        await write(output_named(name), overwrite=True, durable=durable)
+    await first.write(batch(A))
     await first.close()
+    assert read_file(name) == [A]
+
+
+@pytest.mark.parametrize("name", FILES)
+async def test_no_file_is_emptied_if_another_cannot_be_made(name, serve):
+    Path("old.jsonl").write_text("{}\n")
+    with pytest.raises(NotADirectoryError, match=r"old\.jsonl is not a folder"):
+        await emit(serve, [A], "old.jsonl", f"old.jsonl/{name}", overwrite=True)
+    assert read_file("old.jsonl") == [{}]
+
+
+async def test_outputs_that_join_or_leave_a_crawl_are_told_of(serve, caplog):
+    server = await serve(numbered_site(5))
+    await Spider(three_items, server.url("/0"), pipelines=["a.jsonl"], state="s.db", max_pages=2).run()
+    assert not caplog.text
+    Path("a.jsonl").rename("moved.jsonl")
+    with pytest.raises(FileExistsError, match=r"This state wrote .*/a\.jsonl"):
+        await Spider(three_items, server.url("/0"), pipelines=["moved.jsonl"], state="s.db").run()
+    await Spider(three_items, server.url("/0"), pipelines=["b.jsonl"], state="s.db").run()
+    assert "a.jsonl of an earlier run is not in this one" in caplog.text
+    assert "b.jsonl is new to this crawl, and lacks its first 6 items" in caplog.text
+    assert len(read_file("b.jsonl")) == 9
+
+
+async def test_a_run_that_only_writes_what_was_left_does_not_say_that_it_had_finished(serve, caplog):
+    class Away(list):
+        name, is_away = "away", True
+
+        async def write(self, items):
+            if self.is_away:
+                await until(lambda: spider.stats.pages)
+                spider.stop()
+                raise Outage("it is away")
+            self.extend(items)
+
+    server, output = await serve(numbered_site(1)), Away()
+    for output.is_away, written, finished in [(True, 0, False), (False, 3, False), (False, 3, True)]:
+        spider = Spider(three_items, server.url("/0"), pipelines=[output], state="s.db")
+        report = await spider.run()
+        assert (len(output), "already finished" in caplog.text, report.ok) == (written, finished, not output.is_away)
 
 
 @pytest.mark.parametrize("name", LINES)
@@ -114,6 +158,25 @@ async def test_nothing_is_appended_to_a_file_of_another_form(name, content, caus
     with pytest.raises(ValueError, match=cause):
         await write(output_named(name), [A], append=True)
     assert Path(name).read_bytes() == content
+
+
+async def test_appending_keeps_the_columns_of_a_header_with_no_rows():
+    Path("a.csv").write_text("b,a\n")
+    await write(Csv("a.csv"), append=True)
+    await write(Csv("a.csv"), [{"a": 1}], append=True)
+    assert Path("a.csv").read_text("utf-8-sig") == "b,a\n,1\n"
+
+
+@pytest.mark.parametrize(
+    "column",
+    [[float("nan")], [[float("inf")]], [{"a": 1}], [time(1)], [[date.min]], pyarrow.array([1], "timestamp[ns]")],
+)
+async def test_parquet_that_appending_would_alter_is_refused(column):
+    pyarrow.parquet.write_table(pyarrow.table({"theirs": column}), "a.parquet")
+    before = Path("a.parquet").read_bytes()
+    with pytest.raises(ValueError, match="'theirs' holds"):
+        await write(Parquet("a.parquet"), [A], append=True)
+    assert Path("a.parquet").read_bytes() == before
 
 
 async def test_appending_keeps_what_a_person_saved():
@@ -215,6 +278,28 @@ async def test_parquet_alters_no_value_of_a_mixed_column():
         {"a": "5", "at": "2024-01-02T00:00:00", "n": str(2**60 + 1), "nested": '{"b":[1]}'},
         {"a": '"5"', "at": "2024-01-02T00:00:00Z", "n": "0.5", "nested": "[true]"},
     ]
+
+
+async def test_parquet_is_the_same_whether_or_not_arrow_parses_it(monkeypatch):
+    moments = [datetime(2024, 1, 2, 3, 4, 5, 6, UTC), datetime(2024, 1, 2), "2024-01-02T00:00:00Z", date(2024, 1, 2)]
+    numbers = [0, -7, 0.1, 1.0, 2**53 + 1, 2**63, -(2**63), Decimal("1.5")]
+    values = [None, "", "5", "新\0🎉", True, b"a", [], ["a", None], [1], [["a"]], {"a": 1}, *moments, *numbers]
+    chance, parse, parsed = random.Random(0), Parquet._parsed, []
+
+    def by_arrow(*arguments):
+        parsed.append(parse(*arguments))
+        return parsed[-1]
+
+    def built(lines, how):
+        monkeypatch.setattr(Parquet, "_parsed", how)
+        Parquet("out.parquet")._build(lambda: iter(lines), file := io.BytesIO())
+        return pyarrow.parquet.ParquetFile(file).read(use_threads=False)
+
+    for first, second in product(values, values):
+        items = [{"v": first}, {"v": second}, {}, {"v": chance.choice([first, *values])}]
+        lines = [entry + b"\n" for entry in batch(*items).entries]
+        assert built(lines, by_arrow).equals(built(lines, lambda *_: None)), items
+    assert sum(table is not None for table in parsed) > 200
 
 
 async def test_parquet_takes_the_type_of_an_empty_field_from_the_model():

@@ -10,7 +10,7 @@ import msgspec
 import pydantic
 import pytest
 
-from asynccrawl import Article, Opening, Outage, Sql
+from asynccrawl import Article, Opening, Outage, Spider, Sql
 from asynccrawl.items import to_json
 from tests.pipelines.targets import batch, emit, read_file, write
 from tests.servers import QUOTED_PASSWORD
@@ -121,6 +121,47 @@ async def test_a_value_of_another_kind_is_rejected_and_not_altered(database, tog
     assert sorted(rejected) == list(range(1, 8))
     assert "'at' is \"yesterday\"" in rejected[4]
     assert len(await database.read()) == 2
+
+
+@pytest.mark.parametrize("key", [None, "url"])
+@pytest.mark.parametrize(
+    ("odd", "fits"), [({"n": 0.5}, True), ({"new": 1}, True), ({"n": "many"}, False), ({"tags": None}, True)]
+)
+async def test_an_odd_item_late_in_a_long_batch_loses_and_doubles_nothing(database, key, odd, fits):
+    items = [{"url": str(n), "n": n, "tags": ["a"]} for n in range(900)]
+    items[800] |= odd
+    rejected = await write(Sql(database.name, key=key), items[:1], items[1:])
+    assert list(rejected) == ([] if fits else [800])
+    stored = [(row["url"], row["n"]) for row in await database.read()]
+    assert stored == [(item["url"], item["n"]) for at, item in enumerate(items) if at not in rejected]
+
+
+async def test_the_last_of_a_key_stands_across_a_long_batch(database):
+    items = [{"url": str(n % 300), "n": n} for n in range(900)]
+    assert not await write(Sql(database.name, key="url"), items[:1], items[1:])
+    assert sorted(await values(database, "n")) == list(range(600, 900))
+
+
+async def test_a_row_that_the_database_refuses_early_in_a_long_batch_fails_alone(database):
+    await database.query("CREATE TABLE items (n INTEGER PRIMARY KEY CHECK (n <> 3))")
+    assert list(await write(Sql(database.name, key="n"), [{"n": n} for n in range(900)])) == [3]
+    assert len(await database.read("n")) == 899
+
+
+@pytest.mark.parametrize("server", ["mariadb", "postgresql"])
+async def test_an_offset_is_kept_however_it_is_spelt(server, request):
+    place = request.getfixturevalue(server)
+    items = [{"at": datetime(2024, 1, 2, tzinfo=BEIJING)}, {"at": "2024-01-02T00:00:00+0800"}]
+    assert not await write(Sql(place.url), items)
+    assert [row["at__offset"] for row in await place.query("SELECT at__offset FROM items")] == ["+08:00"] * 2
+
+
+async def test_the_counts_add_up_with_a_rejected_item(serve):
+    server = await serve({"/": "<p>"})
+    spider = Spider(lambda page: page.emit({}), [server.url(), server.url("/gone")], pipelines=["sqlite:///a.db?key=k"])
+    await spider.run()
+    stats = spider.stats
+    assert (stats.requests, stats.pages, stats.failed, stats.failed_in_outputs) == (2, 1, 2, 1)
 
 
 async def test_odd_field_names_stay_names(database):

@@ -24,6 +24,7 @@ _NATIVE: dict[Kind | None, set[type]] = {
 }
 # No zero in front, since 007 is not 7.
 _is_number = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,3})?", re.ASCII).fullmatch
+_find_offset = re.compile(r"([-+]\d\d)(?::?(\d\d))?\Z").search
 _EPOCH, _ZONED_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBERS = ("int", "float", "decimal")
 
@@ -94,9 +95,16 @@ def in_utc(moments: Sequence[datetime | None], zoned: bool) -> list[datetime | N
 
 def offsets_of(texts: Sequence[Any]) -> list[str | None]:
     """Such as "+08:00", from datetimes in JSON. None for one without a zone."""
-    ends = [text[-6:] if type(text) is str and len(text) > 19 else "" for text in texts]
-    offsets = {end: "+00:00" if end[-1:] in ("Z", "z") else end if end[:1] in ("+", "-") else None for end in set(ends)}
+    ends = [("Z" if text[-1] == "Z" else text[-6:]) if type(text) is str and len(text) > 16 else "" for text in texts]
+    offsets = {end: _offset(end) for end in set(ends)}
     return list(map(offsets.__getitem__, ends))
+
+
+def _offset(end: str) -> str | None:
+    if end[-1:] in ("Z", "z"):
+        return "+00:00"
+    found = _find_offset(end)
+    return found and f"{found[1]}:{found[2] or '00'}"
 
 
 def as_json(value: Any, column: Column, offset: str | None, has_offsets: bool) -> Any:
