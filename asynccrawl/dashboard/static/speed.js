@@ -1,12 +1,12 @@
 // Pages and items each second, as figures and as a chart.
 
 import { byId, setText, svg } from "./dom.js";
-import { clock, compact, count, rate, span } from "./format.js";
+import { clock, compact, count, plural, rate, span } from "./format.js";
 
 const MARGIN = { left: 40, right: 6, top: 8, bottom: 22 };
-const WINDOWS = [[60, 15], [120, 30], [300, 60]]; // seconds shown, and between labels
+const [SHORTEST, LONGEST] = [60, 300]; // seconds shown
 const AVERAGED_OVER = 5;
-const SERIES = [[2, "items"], [1, "pages"]];
+const SERIES = [[1, "pages"], [2, "items"]];
 
 const chart = byId("chart");
 let latest = null;
@@ -36,8 +36,9 @@ function draw() {
   const { clientWidth: width, clientHeight: height } = chart;
   const end = latest.history.at(-1)?.[0] ?? latest.now;
   const known = end - (latest.history[0]?.[0] ?? end);
-  const [seconds, every] = WINDOWS.find(([seconds]) => seconds >= known) ?? WINDOWS.at(-1);
-  const points = latest.history.filter(([at]) => at >= end - seconds);
+  const seconds = Math.min(LONGEST, Math.max(SHORTEST, known));
+  const every = seconds <= 90 ? 15 : seconds <= 150 ? 30 : 60;
+  const points = latest.history.filter(([at]) => end - at <= seconds);
   const most = Math.max(2, ...points.flatMap(([, pages, items]) => [pages, items]));
   const step = stepFor(most);
   const lines = Math.ceil(most / step);
@@ -68,7 +69,7 @@ function draw() {
   }
   const whose = latest.state?.nodes.length > 1 ? "All nodes, last" : "Last";
   const reading = chosen && `${clock(chosen[0] * 1000)} · ${rate(chosen[1])} pages · ${rate(chosen[2])} items`;
-  setText(byId("speed-note"), reading || `${whose} ${span(seconds)}`);
+  setText(byId("speed-note"), reading || `${whose} ${plural(Math.round(seconds / 60), "minute")}`);
   chart.replaceChildren(svg("svg", { width, height, "aria-hidden": true }, ...parts));
 }
 
