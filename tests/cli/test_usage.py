@@ -101,7 +101,7 @@ def test_every_argument_that_text_can_give_is_a_setting():
 
 def test_the_manual_names_only_options_that_exist():
     known = {option for setting in SETTINGS.values() for option in setting.options}
-    known |= {"--help", "--json", "--cause", "--create", "--links", "--body", "--port", "--host"}
+    known |= {"--help", "--json", "--cause", "--create", "--links", "--body", "--port", "--host", "--jobs"}
     assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", (ROOT / "docs/command-line.md").read_text())) <= known
 
 
