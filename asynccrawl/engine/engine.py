@@ -26,6 +26,7 @@ log = logging.getLogger("asynccrawl")
 
 # How long outputs get to write what is committed, once the run has been cancelled.
 FLUSH_AFTER_CANCEL = 5.0
+TURNS_AWAITED_AFTER_STOP = 5.0
 
 
 class Engine:
@@ -227,9 +228,18 @@ class Engine:
         return self._abandoned.done()
 
     def stop(self) -> None:
+        if self.ready.is_set() and not self.dispatcher.stopping:
+            self._spawn(self._outwait_no_host())
         self.dispatcher.stopping = True
         self.dispatcher.wake()
         self._writing.stop_waiting()
+
+    async def _outwait_no_host(self) -> None:
+        """A `page.fetch()` may wait for its host for an hour. Its page goes back to the store instead."""
+        await asyncio.sleep(TURNS_AWAITED_AFTER_STOP)
+        while not self.dispatcher.waits_for_a_host:
+            await asyncio.sleep(0.1)
+        self.abandon()
 
     def _drain(self, error: Exception) -> None:
         self._errors.append(error)

@@ -129,6 +129,11 @@ class Dispatcher:
         finally:
             self._turns.pop(future, None)
 
+    @property
+    def waits_for_a_host(self) -> bool:
+        """A fetch wants its turn, and nothing is being downloaded."""
+        return bool(self._turns) and not self._slots_in_use
+
     def _give_back(self, turn: Lease) -> None:
         self.pace(Pace(turn.id, turn.host, 1, True, 0, True))
 

@@ -6,6 +6,7 @@ import signal
 
 import aiohttp
 import pytest
+from aiohttp import web
 
 from asynccrawl import Request, Spider
 from tests.support import Collected, emit_and_follow, links, run_python, start_python, until
@@ -104,6 +105,20 @@ async def test_a_stop_right_after_the_start_is_not_missed():
     run = asyncio.create_task(spider.run())
     await asyncio.create_task(spider.stop())
     assert (await run).reason == "stopped"
+
+
+async def test_stop_does_not_wait_out_a_fetch_that_its_host_has_put_off(serve, monkeypatch):
+    async def parse(page):
+        await page.fetch("/later")
+
+    monkeypatch.setattr("asynccrawl.engine.engine.TURNS_AWAITED_AFTER_STOP", 0.1)
+    server = await serve({"/": "", "/later": lambda request: web.Response(status=429, headers={"Retry-After": "3000"})})
+    spider = Spider(parse, server.url(), pipelines=[Collected()])
+    run = asyncio.create_task(spider.run())
+    await until(lambda: "/later" in server.paths)
+    await asyncio.wait_for(spider.stop(), 10)
+    report = await run
+    assert (report.reason, report.pages, report.failed, report.pending) == ("stopped", 0, 0, 1)
 
 
 async def test_a_cancelled_run_loses_and_doubles_nothing(serve):
