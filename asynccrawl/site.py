@@ -50,7 +50,7 @@ class Site:
     accept_status: Container[int] = range(200, 300)
     charset: str | None = None
     user_agent: str = f"asynccrawl/{__version__}"
-    max_bytes: int = 32 * 2**20
+    max_bytes: int = 64 * 2**20
     max_file_bytes: int = 16 * 2**30
     verify: bool | FilePath | ssl.SSLContext = True
     browser: bool = False

@@ -200,7 +200,8 @@ class Spider:
             request.url = self._plan.scope.adopt(checked_url(request.url))
         download = await self._engine.fetch(request) if self._engine is not None else None
         page = (download or await self._errands.fetch(request)).page()
-        page.fetcher = self.fetch
+        # What this page leads to is a link, and its origin is not the user's own.
+        page.fetcher = lambda link: self.fetch(Found.restore(link.url, 0, link.fields()))
         return page
 
     def listen(self, listener: object) -> None:

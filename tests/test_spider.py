@@ -1,6 +1,6 @@
 import pytest
 
-from asynccrawl import Spider
+from asynccrawl import FetchError, Spider
 from asynccrawl.extras import require
 from tests.support import emit_and_follow, run_python
 
@@ -62,3 +62,13 @@ async def test_a_plain_crawl_imports_no_extra(serve, tmp_path):
     """
     server = await serve({"/": "<p>tea"})
     assert await run_python(tmp_path, source, server.url()) == (0, "\n", "")
+
+
+async def test_a_link_fetched_from_a_fetched_page_is_not_the_users_own(serve):
+    other = await serve({"/": ""})
+    server = await serve({"/": "", "/more": "more"})
+    page = await Spider(emit_and_follow).fetch(server.url())
+    assert (await page.fetch("/more")).text == "more"
+    with pytest.raises(FetchError, match="private"):
+        await page.fetch(other.url())
+    assert not other.hits

@@ -91,7 +91,7 @@ async def test_a_gigabyte_of_gzipped_spaces_fails_at_the_cap_in_flat_memory(raw)
     server = await raw({"/": coded("gzip", gzip.compress(b" " * 2**22) * 256)})
     tracemalloc.start()
     try:
-        assert "max_bytes of 33,554,432" in await cause(server.url())
+        assert "max_bytes of 67,108,864" in await cause(server.url())
         assert tracemalloc.get_traced_memory()[1] < 50 * 2**20
     finally:
         tracemalloc.stop()
