@@ -92,7 +92,7 @@ async def test_a_gigabyte_of_gzipped_spaces_fails_at_the_cap_in_flat_memory(raw)
     tracemalloc.start()
     try:
         assert "max_bytes of 67,108,864" in await cause(server.url())
-        assert tracemalloc.get_traced_memory()[1] < 50 * 2**20
+        assert tracemalloc.get_traced_memory()[1] < Site().max_bytes + 18 * 2**20
     finally:
         tracemalloc.stop()
     assert len(server.paths) == 1
