@@ -14,6 +14,8 @@ from .writing import BATCH_ITEMS, Outputs, Watch, Writer
 log = logging.getLogger("asynccrawl")
 
 _ASK_EVERY = 0.5
+# Each batch is two more calls to the server that all nodes share.
+_GATHER_FOR = 0.1
 # A node that cannot open an output leaves it to the others for this long.
 _REST_AFTER_REFUSAL = 2.0
 
@@ -29,6 +31,7 @@ class RelayedOutputs(Outputs):
         self._refusals: dict[str, str] = {}
         openings = {}
         for writer in self._writers:
+            writer.gather_for = _GATHER_FOR
             if writer.name in opened.elsewhere:
                 continue
             mark = opened.marks.get(writer.name)
