@@ -86,7 +86,7 @@ def main() -> None:
     arguments = parser.parse_args()
     assert len(next(urls(1, 1))) == 80
     for hosts in arguments.hosts if "memory" in arguments.parts else ():
-        for count in (arguments.pending // 20, arguments.pending // 5):
+        for count in (arguments.pending // 50, arguments.pending // 20, arguments.pending // 5):
             with ProcessPoolExecutor(1) as pool:
                 size = pool.submit(bytes_a_url, count, hosts).result()
             print(f"memory, {count:,} URLs on {hosts:,} hosts: {size:.0f} B each{verdict(size <= MOST_BYTES_A_URL)}")

@@ -312,6 +312,15 @@ async def test_a_file_that_is_not_ours_to_read_is_refused_untouched(db, kind):
     assert os.listdir(db.parent) == ["crawl.db"]
 
 
+async def test_a_damaged_state_is_named_with_what_to_do(db):
+    await crawl((), state=db)
+    with closing(sqlite3.connect(db, isolation_level=None)) as raw:
+        raw.execute("UPDATE header SET data = x'c1'")
+    for attempt in (crawl((), state=db), CrawlState(db).summary()):
+        with pytest.raises(StateError, match=r"crawl\.db cannot be used.*Restore it"):
+            await attempt
+
+
 async def test_a_run_that_is_cancelled_as_it_opens_frees_the_file(db):
     for turns in range(1, 6):
         run = asyncio.create_task(Spider(print, state=db, keep_alive=True).run())

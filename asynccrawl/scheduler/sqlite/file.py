@@ -10,6 +10,8 @@ from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
 
+from msgspec import DecodeError
+
 from ..store import StateError
 
 APPLICATION_ID = int.from_bytes(b"acrw")
@@ -54,14 +56,14 @@ _ROWS_GRAIN = 16
 def explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.Error, OSError) as error:
+    except (sqlite3.Error, OSError, DecodeError) as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_NOTADB:
             raise _not_a_state(path) from None
         advice = "Check the path and its permissions"
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) or getattr(error, "errno", 0) in (ENOSPC, EDQUOT):
             advice = "Its disk is full or failing. Nothing is lost: make room, and run the crawl again to resume it"
-        elif code == sqlite3.SQLITE_CORRUPT:
+        elif code == sqlite3.SQLITE_CORRUPT or isinstance(error, DecodeError):
             advice = "Restore it from a copy, or delete it to start again"
         elif code == sqlite3.SQLITE_BUSY:
             advice = "Another program holds a write transaction on it; end that, and try again"
