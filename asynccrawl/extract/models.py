@@ -15,7 +15,7 @@ from ..redact import redact
 from ..urls import resolve
 from .dates import parse_datetime
 from .errors import FieldError
-from .fields import METADATA_KEY, Rule
+from .fields import METADATA_KEY, Rule, type_of
 from .numbers import parse_number
 from .patterns import compile_regex, find_all
 from .selection import Selection
@@ -139,10 +139,6 @@ def _convert(field: _Field, text: str, tree: Tree, name: str) -> Any:
 def _fields(model: type) -> list[_Field]:
     if not (isinstance(model, type) and dataclasses.is_dataclass(model)):
         raise TypeError(f"extract() takes a dataclass whose fields are made with pick(), not {model!r}")
-    try:
-        hints = typing.get_type_hints(model, localns={model.__name__: model})
-    except NameError as error:
-        raise TypeError(f"A type in {model.__name__} cannot be found ({error}); define it at module level") from None
     fields = []
     for field in dataclasses.fields(model):
         name = f"{model.__name__}.{field.name}"
@@ -153,7 +149,10 @@ def _fields(model: type) -> list[_Field]:
             if field.init and not has_default:
                 raise TypeError(f"{name} needs pick(...) or a default")
             continue
-        kind, optional = _without_none(hints[field.name])
+        try:
+            kind, optional = _without_none(type_of(field, model))
+        except NameError as error:
+            raise TypeError(f"The type of {name} cannot be found ({error}); define it at module level") from None
         many = kind is list or typing.get_origin(kind) is list
         if many:
             kind = _without_none((typing.get_args(kind) or (str,))[0])[0]

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 
 from asynccrawl import FieldError, Page, SelectorError, pick
+from tests.support import run_python
 
 
 @dataclass
@@ -179,3 +180,34 @@ def test_raised_digits_are_not_glued_to_a_number():
 )
 def test_a_time_of_day_in_a_rare_spelling_is_kept(text, expected):
     assert read(datetime, text).isoformat() == expected
+
+
+async def test_a_scripts_model_with_annotations_as_text_works_in_a_worker_process(tmp_path, serve):
+    server = await serve({"/": "<b>$5.10</b><time>2026-03-04</time><p>good"})
+    source = """
+from __future__ import annotations
+import datetime as dt, sys, threading
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Optional
+from asynccrawl import Spider, pick
+
+lock = threading.Lock()
+
+@dataclass
+class Product:
+    price: Decimal = pick("b")
+    day: Optional[dt.date] = pick("time")
+    reviews: list[Review] = pick("p")
+    saved: Path | None = None
+
+@dataclass
+class Review:
+    text: str = pick()
+    replies: list[Review] = pick("q")
+
+Spider(lambda page: page.emit(page.extract(Product)), sys.argv[1], executor="process", pipelines=["-"]).run_sync()
+"""
+    _, out, err = await run_python(tmp_path, source, server.url())
+    assert out == '{"price":"5.10","day":"2026-03-04","reviews":[{"text":"good","replies":[]}],"saved":null}\n', err
