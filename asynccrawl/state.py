@@ -19,6 +19,7 @@ from .scheduler.scheduler import Scheduler, State
 from .scheduler.store import Entry, Order, is_shared
 from .scheduler.unique import ItemKeys
 from .scope import Scope
+from .seeds.crawl import SeedError
 from .site import Site
 from .urls import absolute, split_userinfo
 
@@ -122,25 +123,29 @@ class CrawlState:
             return await admin.retry(listed, _checked_cause(cause))
 
     async def add(self, seeds: Seeds, **request_fields: Any) -> int:
-        """Add seeds, and return how many were new."""
+        """Add seeds, and return how many were new. A `SeedError` comes after the good ones are stored."""
         seeds = checked_seeds(seeds)
         if is_endless(seeds):
             raise ValueError("A polled or brokered source never ends, so it is read by a Spider: pass it as seeds")
         intake, accepted, began = self._intake(), 0, monotonic()
         entries: list[Entry] = []
         async with self._admin() as admin:
-            async for given in seeds if isinstance(seeds, AsyncIterable) else _in_turns(seeds):
-                seed = checked_seed(given)
-                if self._scope is None and "@" in seed.url and split_userinfo(seed.url)[1]:
-                    raise ValueError(
-                        f"The seed {redact(seed.url)} has a password, which a state does not keep. "
-                        "Give it to the spider as Site(auth=...)"
-                    )
-                request = as_request(seed, request_fields) if request_fields else seed
-                entries += intake.seed(request, own=not isinstance(seed, Found))
-                if len(entries) >= _MOST_AT_ONCE or monotonic() - began >= _GATHER_FOR:
-                    accepted += await admin.add(entries, origin_facts(entries))
-                    entries, began = [], monotonic()
+            try:
+                async for given in seeds if isinstance(seeds, AsyncIterable) else _in_turns(seeds):
+                    seed = checked_seed(given)
+                    if self._scope is None and "@" in seed.url and split_userinfo(seed.url)[1]:
+                        raise ValueError(
+                            f"The seed {redact(seed.url)} has a password, which a state does not keep. "
+                            "Give it to the spider as Site(auth=...)"
+                        )
+                    request = as_request(seed, request_fields) if request_fields else seed
+                    entries += intake.seed(request, own=not isinstance(seed, Found))
+                    if len(entries) >= _MOST_AT_ONCE or monotonic() - began >= _GATHER_FOR:
+                        accepted += await admin.add(entries, origin_facts(entries))
+                        entries, began = [], monotonic()
+            except SeedError as error:
+                error.added = accepted + await admin.add(entries, origin_facts(entries))
+                raise
             return accepted + await admin.add(entries, origin_facts(entries))
 
     async def recurring(self) -> list[Recurring]:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import sys
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -106,22 +106,15 @@ def add(argv: Sequence[str]) -> int:
 
     faults: list[str] = []
 
-    async def readable() -> AsyncIterator[Any]:
-        """A file tells of its bad lines at its end, and the good ones are added all the same."""
-        for seed in seeds:
-            if not isinstance(seed, AsyncIterable):
-                yield seed
-                continue
-            try:
-                async for request in seed:
-                    yield request
-            except SeedError as error:
-                faults.append(redact(as_options(str(error))))
-
     async def push(state: CrawlState) -> None:
-        added, screen = await state.add(readable()), Screen()
+        screen = Screen()
+        try:
+            added = await state.add(seeds)
+        except SeedError as error:
+            added = error.added
+            faults.extend([str(error), *getattr(error, "__notes__", ())])
         for fault in faults:
-            screen.error(fault)
+            screen.error(redact(as_options(fault)))
         known = added < len(given.get("urls", ())) or not (added or faults)
         hint = " The crawl has seen the rest; --revisit fetches them again." * (known and "revisit" not in given)
         screen.say(f"Added {count(added, 'seed')}.{hint}{await _when(state) if added else ''}")

@@ -19,7 +19,7 @@ from ..page import Page
 from ..request import Found, Request
 from ..scheduler.dispatcher import Dispatcher
 from ..scheduler.intake import Intake
-from ..seeds.crawl import reading
+from ..seeds.crawl import SeedError, reading
 
 Seed = str | Request
 Seeds = Seed | Iterable[Seed | AsyncIterable[Seed]] | AsyncIterable[Seed]
@@ -57,9 +57,18 @@ class Mixed:
     async def __aiter__(self) -> AsyncIterator[Seed]:
         for request in self.listed:
             yield request
+        fault = None
         for source in self.sources:
-            async for seed in source:
-                yield seed
+            try:
+                async for seed in source:
+                    yield seed
+            except SeedError as error:
+                # One source's bad line does not cost the seeds of the next.
+                if fault:
+                    fault.add_note(str(error))
+                fault = fault or error
+        if fault:
+            raise fault
 
 
 def _parts(seeds: Seeds) -> list[Seeds]:

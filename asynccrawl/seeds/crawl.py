@@ -10,6 +10,8 @@ from ..request import Request
 class SeedError(ValueError):
     """A source cannot be read. One that is read outside a crawl also raises this, at its end, for its bad entries."""
 
+    added = 0  # from `CrawlState.add`, how many new seeds it stored all the same
+
 
 class Crawl(Protocol):
     async def fetch(self, request: Request) -> Page:

@@ -32,6 +32,8 @@ class SeedFile:
         check_type("column", column, (str, type(None)), "a column's name")
         try:
             self._encoding = codecs.lookup(encoding).name
+            # This refuses the codecs that are not for text, such as "hex".
+            "".encode(encoding)
         except LookupError:
             raise ValueError(f"encoding must name an encoding such as 'gbk' or 'utf-16', not {encoding!r}") from None
         self._path = None if path == "-" else Path(path).expanduser().absolute()

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from asynccrawl import SeedError, SeedFile, Spider
+from asynccrawl import CrawlState, SeedError, SeedFile, Spider
 from tests.support import Collected, crawl, emit_and_follow, run_python, until
 
 A, B = "https://a.test/1", "https://b.test/2?x=1,2"
@@ -187,3 +187,18 @@ async def test_a_pipe_is_crawled_as_it_comes_and_a_stop_loses_no_part_of_a_line(
         pipe.write(b"lf\n")
     assert (await spider.run()).reason == "finished"
     assert items.paths == ["/1", "/half"]
+
+
+async def test_a_state_gets_every_good_line_of_files_that_have_bad_ones(tmp_path):
+    (tmp_path / "a.txt").write_text(f"{A}\nnope\n")
+    (tmp_path / "b.txt").write_text(f"nope\n{B}\n")
+    async with CrawlState(tmp_path / "crawl.db", create=True) as state:
+        with pytest.raises(SeedError, match=r"(?s)a\.txt, line 2.*b\.txt, line 1") as raised:
+            await state.add([SeedFile(tmp_path / "a.txt"), SeedFile(tmp_path / "b.txt")])
+        assert raised.value.added == (await state.summary()).pending == 2
+
+
+@pytest.mark.parametrize("encoding", ["hex", "rot13", "utf-99"])
+def test_only_an_encoding_of_text_is_taken(encoding):
+    with pytest.raises(ValueError, match="encoding must name an encoding"):
+        SeedFile("-", encoding=encoding)
