@@ -13,6 +13,8 @@ from .urls import absolute
 
 _IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"})
 
+_CENTURY = 100 * 366 * 86400
+
 
 class Request:
     """A URL to fetch, and how.
@@ -74,6 +76,9 @@ class Request:
         check_seconds("delay", delay, zero=True)
         if every is not None:
             check_seconds("every", every, zero=False)
+        # A time past the year 9999 could be stored, but never read again.
+        if delay > _CENTURY or (every or 0) > _CENTURY:
+            raise ValueError(f"{'delay' if delay > _CENTURY else 'every'} must be at most 100 years")
         check_flags(revisit=revisit)
         for name, flag in (("idempotent", idempotent), ("browser", browser)):
             check_type(name, flag, (bool, type(None)), "True or False")
