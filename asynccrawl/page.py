@@ -1,7 +1,7 @@
 """What a processor is given, and where it leaves its results."""
 
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
@@ -17,6 +17,14 @@ from .response import SavedFile
 from .urls import absolute
 
 Target = str | Request | Selection | None
+
+
+class PageFailed(Exception):
+    """How `Page.fail` leaves the processor."""
+
+    def __init__(self, cause: str, followed: list[str | Request]) -> None:
+        super().__init__(cause)
+        self.followed = followed
 
 
 class Page(Document):
@@ -161,6 +169,10 @@ class Page(Document):
     def retry(self, reason: str = "the processor asked for a retry") -> None:
         """Discard this page's items and links, and fetch it again, within the site's `retries`."""
         (self._asker or self).retry_reason = str(reason)
+
+    def fail(self, cause: str) -> NoReturn:
+        """Raise, so that this page is a failure with no items, but keep the links that were followed so far."""
+        raise PageFailed(cause, self.followed)
 
     def session_lost(self) -> None:
         """Like `retry`, and run the site's `login` again first."""

@@ -75,9 +75,8 @@ class Run:
             # A master counts its workers' pages, and sees none of them.
             has_looked = report.pages and given.get("role") != "master"
             unmatched = self.scraper.missing(matched) if self.scraper and has_looked else {}
-            closing = Closing(
-                report, spider.stats, causes, reword, self._outputs(), unmatched, self._advice(report, unmatched)
-            )
+            advice = self._advice(report, causes, unmatched)
+            closing = Closing(report, spider.stats, causes, reword, self._outputs(), unmatched, advice)
             for line in closing.lines():
                 self.screen.say(*line)
         return code
@@ -129,12 +128,12 @@ class Run:
             return "With --state crawl.db, a crawl can resume where it stopped."
         return f"To resume, run the same command again{' without --fresh' * self.given.get('fresh', False)}."
 
-    def _advice(self, report: Report, unmatched: dict[str, str]) -> list[str]:
+    def _advice(self, report: Report, causes: Causes, unmatched: dict[str, str]) -> list[str]:
         advice, given = [], self.given
         if unmatched and not unmatched.keys() & {ONLY, ARTICLE}:
             example = shlex.quote(redact(given["urls"][0])) if given.get("urls") else "URL"
             advice.append(f"To try selectors: asynccrawl shell {example}")
-        if report.failed and "state" in given:
+        if report.failed > causes.of_seeds and "state" in given:
             state = self.job_file or shlex.quote(redact(given["state"]))
             named = f" --name {shlex.quote(given['name'])}" if "name" in given and not self.job_file else ""
             advice.append(f"To list the failures: asynccrawl failures {state}{named}")

@@ -5,22 +5,27 @@ import inspect
 import keyword
 import logging
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from .. import Page, pick
+from .. import FieldError, Page, pick
 from .values import nearest
 
 # Each copy of a Scraper logs a field's first match. Log records come back from worker processes, and counters do not.
 matches = logging.getLogger("asynccrawl.matches")
 ONLY, ARTICLE, EACH = "--only", "--article", "--each"
 
+# Importing trafilatura for --article prints this, here and in each worker process. It downloads nothing for us.
+warnings.filterwarnings("ignore", "SOCKS support in urllib3")
+
 TYPES: dict[str, Any] = {"text": str, "url": str, "int": int, "float": float, "decimal": Decimal}
 TYPES |= {"date": date, "datetime": datetime}
 _PICK_KEYS = [name for name in inspect.signature(pick).parameters if name != "convert"]
+_PLAIN_NAME = re.compile(r"(?!(self|mro|number_\d+)$)[a-zA-Z]\w*", re.ASCII)
 _XPATH_FUNCTION = re.compile(r"[a-z-]+\(")
 
 
@@ -75,7 +80,7 @@ def _model(fields: Sequence[Field]) -> type:
     attributes = []
     for place, field in enumerate(fields):
         name = field.name
-        if not (name.isascii() and name.isidentifier()) or keyword.iskeyword(name) or name in ("self", "mro"):
+        if not _PLAIN_NAME.fullmatch(name) or keyword.iskeyword(name):
             name = f"number_{place + 1}"
         rule = {key: value for key, value in field.rule.items() if key != "default"}
         attributes.append((name, field.kind | None, pick(**rule, default=None)))
@@ -99,8 +104,16 @@ class Scraper:
     def __call__(self, page: Page) -> None:
         if not self.only or any(re.search(pattern, page.url) for pattern in self.only):
             self._matched(ONLY)
-            for item in self._items(page):
-                page.emit(item)
+            try:
+                for item in self._items(page):
+                    page.emit(item)
+            except FieldError as error:
+                # One value must not cost the rest of the site.
+                self._follow(page)
+                page.fail(f"FieldError: {error}")
+        self._follow(page)
+
+    def _follow(self, page: Page) -> None:
         if self.links is not None:
             page.follow(page.links(**self.links))
 

@@ -1,5 +1,6 @@
 """From settings to seeds."""
 
+import os
 import re
 from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from contextlib import aclosing
@@ -31,7 +32,14 @@ def seeds_for(given: Values) -> list[Any]:
         from .. import SeedFile
 
         seeds.append(SeedFile(file, **layout, **fields))
+        if file != "-" and any(_is_same(file, output) for output in given.get("output", ())):
+            raise UsageError(f"{file} holds the seeds, and would be written to while it is read. Give -o another file")
     return seeds
+
+
+def _is_same(one: str, other: str) -> bool:
+    one, other = os.path.expanduser(one), os.path.expanduser(other)
+    return os.path.exists(other) and os.path.samefile(one, other)
 
 
 class _Chosen:

@@ -12,6 +12,7 @@ from .wording import count, duration, rate, shortened, volume
 _CAUSES_SHOWN = 5
 _CAUSES_COUNTED = 1000
 _UNREADABLE = re.compile(r"cannot read ['\"].*['\"] as")
+_LINE = re.compile(r", line \d+$")
 _HEADLINES = {"finished": "Finished", "max_pages": "Reached the page limit", "hosts_down": "Gave up"}
 _DROPS = {
     "robots": "forbidden by robots.txt",
@@ -33,8 +34,10 @@ class Causes:
     def __init__(self) -> None:
         self.counts = Counter[str]()
         self.examples: dict[str, str] = {}
+        self.of_seeds = 0  # bad lines in files of seeds, which a state does not keep
 
     def on_failure(self, failure: Failure) -> None:
+        self.of_seeds += failure.request is None and bool(_LINE.search(failure.url))
         cause = general_cause(failure.cause).replace(failure.url, "the page")
         cause = _UNREADABLE.sub("cannot read its text as", cause)
         if cause in self.counts or len(self.counts) < _CAUSES_COUNTED:

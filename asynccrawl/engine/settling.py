@@ -43,6 +43,7 @@ class Settler:
         self._item_keys = None if plan.unique is None else ItemKeys(plan.unique)
         self._handed: set[bytes] = set()  # the keys of items that the consumer has had, and the store perhaps not
         self._told_of_keyless = False
+        self._failed_with_links = 0
         self._piped = asyncio.Queue[Finished](1)
 
     @property
@@ -162,6 +163,11 @@ class Settler:
     async def _setback(self, download: Download, result: Processed) -> Again | Failed | Dropped | None:
         fetcher, job = self._network.fetcher, download.job
         if result.error:
+            if result.links and self._plan.follow:
+                try:
+                    self._follow_all_the_same(result, job.depth + 1)
+                except Exception as error:
+                    return Failed(describe(error), download.status, traceback_of(error))
             return Failed(result.error, download.status, result.traceback)
         if result.retry is not None:
             if result.lost_session:
@@ -171,6 +177,12 @@ class Settler:
         if self._is_under_login(download) and not await self._claim(download):
             return Dropped("duplicate")
         return None
+
+    def _follow_all_the_same(self, result: Processed, depth: int) -> None:
+        """Failures do not count towards `max_pages`, so without a bound here a crawl of them would have no limit."""
+        self._failed_with_links += 1
+        if self._plan.max_pages is None or self._failed_with_links <= self._plan.max_pages:
+            self._network.dispatcher.add(self._network.intake.links(result.links, depth))
 
     async def _through_functions(self, items: list[Any]) -> list[Any]:
         kept = []

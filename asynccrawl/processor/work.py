@@ -7,7 +7,8 @@ from typing import Any
 from ..calls import describe, traceback_of
 from ..items import encode
 from ..job import Download, Processed
-from ..page import Page
+from ..page import Page, PageFailed
+from ..request import Request
 
 Processor = Callable[[Page], Any]
 
@@ -44,11 +45,16 @@ def results_of(page: Page, returned: Any, live: bool) -> Processed:
         raise TypeError(f"The processor returned a {type(returned).__name__}, which would be lost: {_USE_EMIT}")
     if page.retry_reason is not None:
         return Processed(retry=page.retry_reason, lost_session=page.lost_session)
-    links = [link if isinstance(link, str) else (link.url, link.fields()) for link in page.followed]
-    return Processed(page.items if live else list(map(encode, page.items)), links, page.bad_links)
+    return Processed(page.items if live else list(map(encode, page.items)), _links(page.followed), page.bad_links)
+
+
+def _links(followed: list[str | Request]) -> list[str | tuple[str, dict[str, Any]]]:
+    return [link if isinstance(link, str) else (link.url, link.fields()) for link in followed]
 
 
 def failure(error: BaseException) -> Processed:
+    if isinstance(error, PageFailed):
+        return Processed(links=_links(error.followed), error=str(error) or "the processor failed the page")
     # The first frame is ours. The user's own code starts at the next.
     if error.__traceback__ and error.__traceback__.tb_next:
         error = error.with_traceback(error.__traceback__.tb_next)

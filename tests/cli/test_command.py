@@ -188,3 +188,44 @@ async def test_a_small_crawl_loads_nothing_that_it_does_not_use(shop, tmp_path):
     _, out, _ = await run_python(tmp_path, script, "crawl", shop.url(), "-o", "out.jsonl")
     assert len((tmp_path / "out.jsonl").read_text().splitlines()) == 4
     assert not {"aiohttp.web", "cloudpickle", "sqlite3", "tomllib", "turbohtml", "difflib"} & set(out.split())
+
+
+@pytest.mark.parametrize("executor", ["thread", "process"])
+async def test_a_page_with_a_value_that_cannot_be_converted_fails_and_still_gives_its_links(command, serve, executor):
+    server = await serve({"/": "<p>Call us</p><a href=/a></a>", "/a": "<p>7"})
+    ran = await command("crawl", server.url(), "-f", "n:int=p", "--state", "s.db", "--executor", executor)
+    assert (ran.code, ran.items) == (1, [{"url": server.url("/a"), "n": 7}])
+    assert f"{server.url()}\tFieldError: field.n" in (await command("failures", "s.db")).out
+
+
+async def test_pages_that_all_fail_to_convert_do_not_run_past_the_page_limit(command, serve):
+    server = await serve({f"/{n}": f"<p>Call us</p><a href=/{n + 1}></a>" for n in range(30)})
+    ran = await command("crawl", server.url("/0"), "-f", "n:int=p", "--max-pages", "3")
+    assert (ran.code, server.paths) == (3, ["/0", "/1", "/2", "/3"])
+
+
+async def test_any_name_can_be_a_field(command, shop):
+    names = ["a b", "number_1", "__dict__", "_id", "class"]
+    ran = await command("fetch", shop.url("/tea/2"), *(f"--field={name}=h1" for name in names))
+    assert ran.items == [{"url": shop.url("/tea/2")} | dict.fromkeys(names, "Assam")]
+
+
+async def test_the_file_of_seeds_is_refused_as_an_output(command, shop, tmp_path):
+    (tmp_path / "list.csv").write_text(text := f"url,note\n{shop.url()},mine\n")
+    ran = await command("crawl", "--seeds", "list.csv", "-o", "./list.csv", "--overwrite")
+    assert (ran.code, "holds the seeds" in ran.err, (tmp_path / "list.csv").read_text()) == (2, True, text)
+
+
+async def test_a_bad_line_of_seeds_does_not_send_people_to_an_empty_list_of_failures(command, shop):
+    ran = await command("crawl", "--seeds", "-", "--state", "s.db", typed=f"nope\n{shop.url('/about')}\n")
+    assert (ran.code, "line 1" in ran.err, "asynccrawl failures" in ran.err) == (1, True, False)
+
+
+async def test_articles_come_with_no_warning_from_a_library(command, shop):
+    ran = await command("fetch", shop.url("/tea/1"), "--article", "--quiet")
+    assert (ran.code, ran.err) == (0, "")
+
+
+async def test_a_period_too_long_to_read_back_is_refused(command, shop):
+    ran = await command("add", "s.db", "--create", shop.url(), "--every", "9999999d")
+    assert (ran.code, "at most 100 years" in ran.err) == (2, True)
