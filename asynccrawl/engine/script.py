@@ -6,11 +6,15 @@ import signal
 import threading
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
+from time import monotonic
 from typing import Any, TypeVar
 
 log = logging.getLogger("asynccrawl")
 
 T = TypeVar("T")
+
+# `timeout` sends one SIGTERM to the process and then one to its group, and means only one.
+_ECHO = 0.25
 
 
 def run_script(main: Callable[[], Coroutine[Any, Any, T]], stop: Callable[[], object] | None = None) -> T:
@@ -21,10 +25,14 @@ def run_script(main: Callable[[], Coroutine[Any, Any, T]], stop: Callable[[], ob
     """
     if asyncio._get_running_loop() is not None:
         raise RuntimeError("run_sync() cannot be used inside an event loop, as in a notebook; use `await spider.run()`")
-    signals = 0
+    signals, last_term = 0, -_ECHO
 
-    def on_signal(task: asyncio.Task[Any]) -> None:
-        nonlocal signals
+    def on_signal(task: asyncio.Task[Any], number: int, at: float) -> None:
+        nonlocal signals, last_term
+        if number == signal.SIGTERM:
+            if at - last_term < _ECHO:
+                return
+            last_term = at
         signals += 1
         if signals == 1 and stop is not None:
             stop()
@@ -37,7 +45,9 @@ def run_script(main: Callable[[], Coroutine[Any, Any, T]], stop: Callable[[], ob
         task = loop.create_task(main())
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                before = signal.signal(number, lambda *_: loop.call_soon_threadsafe(on_signal, task))
+                before = signal.signal(
+                    number, lambda got, _: loop.call_soon_threadsafe(on_signal, task, got, monotonic())
+                )
                 handlers.callback(signal.signal, number, before)
         try:
             return loop.run_until_complete(task)
