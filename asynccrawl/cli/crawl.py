@@ -1,6 +1,8 @@
 """`crawl` and `run`: from settings to a spider."""
 
+import os
 import re
+import ssl
 from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
@@ -121,8 +123,24 @@ def spider_for(given: Values, scraper: Scraper) -> Spider:
     sites = {
         host: _site_for(host, table, site, given.get("urls", [])) for host, table in given.get("sites", {}).items()
     }
+    for one in (site, *sites.values()):
+        _check_certificates(one)
     options: Values = {"executor": "auto", **arguments_for(Spider, given)}
     return Spider(scraper, seeds_for(given), site=site, sites=sites, **options)
+
+
+def _check_certificates(site: Site) -> None:
+    """A wrong file is one error now, rather than a failure for each seed."""
+    if isinstance(site.verify, str) and os.path.isfile(site.verify):
+        try:
+            ssl.create_default_context(cafile=site.verify)
+        except ssl.SSLError:
+            raise UsageError(f"{site.verify} holds no PEM certificate, which --ca-file needs") from None
+    if isinstance(site.cert, str):
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(site.cert, password="")
+        except ssl.SSLError:
+            raise UsageError(f"{site.cert} holds no PEM certificate with an open key, which --cert needs") from None
 
 
 def _site_for(host: str, table: Values, site: Site, urls: list[str]) -> Site:

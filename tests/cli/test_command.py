@@ -229,3 +229,10 @@ async def test_articles_come_with_no_warning_from_a_library(command, shop):
 async def test_a_period_too_long_to_read_back_is_refused(command, shop):
     ran = await command("add", "s.db", "--create", shop.url(), "--every", "9999999d")
     assert (ran.code, "at most 100 years" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("option", ["--ca-file", "--cert"])
+async def test_a_file_that_is_no_certificate_is_wrong_usage(command, shop, tmp_path, option):
+    (tmp_path / "notes.txt").write_text("notes")
+    ran = await command("crawl", shop.url(), option, "notes.txt")
+    assert (ran.code, "notes.txt holds no PEM" in ran.err, option in ran.err) == (2, True, True), ran.err
