@@ -1,6 +1,5 @@
 """Items in one JSON array."""
 
-import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -12,10 +11,9 @@ from .spooled import Blocks, Spooled
 class JsonArray(Spooled):
     def _build(self, blocks: Blocks, file: BinaryIO) -> None:
         file.write(b"[\n")
-        for block in blocks():
-            file.write(block.replace(b"\n", b",\n"))
-        if file.tell() > 2:
-            file.seek(-2, os.SEEK_CUR)
+        for number, block in enumerate(blocks()):
+            file.write(b",\n" if number else b"")
+            file.write(memoryview(block.replace(b"\n", b",\n"))[:-2])
         file.write(b"\n]\n")
 
     def _read(self) -> Iterator[bytes]:

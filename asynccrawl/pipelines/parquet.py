@@ -14,13 +14,15 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from ..disk import DiskThread
 from ..extras import require
 from ..items import encode, to_json
 from ..kinds import JSON_KINDS, SPELT_KINDS, Kind, kind_of
 from .output import Batch
 from .spooled import Blocks, Spooled, batches_in
 
-_ROW_GROUP_BYTES = 32 * 2**20
+_ROW_GROUP_BYTES = 4 * 2**20
+_LONG_VALUE_BYTES = 300
 _STRINGS = {"text", *SPELT_KINDS.values()}
 _is_simple = re.compile(r"(large_)?string|bool|u?int\d+|float|double|null").fullmatch
 
@@ -46,25 +48,33 @@ class Parquet(Spooled):
 
     def _write(self, columns: dict[str, "_Column"], batches: Iterator[Batch], file: BinaryIO) -> bool:
         """False if a batch needs other types than those before it."""
-        arrow = self._arrow
         with ExitStack() as stack:
-            writer, group, held = None, [], 0
+            writer, writing, group, held = None, None, [], 0
             for batch in batches:
                 table = self._parsed(columns, batch) if writer else None
                 if table is None:
                     table = self._converted(columns, batch)
-                writer = writer or stack.enter_context(self._parquet.ParquetWriter(file, table.schema))
+                if writer is None:
+                    # Long texts seldom repeat, and looking for repeats takes time.
+                    short = [name for name in columns if table[name].nbytes < _LONG_VALUE_BYTES * len(table)]
+                    writer = stack.enter_context(self._parquet.ParquetWriter(file, table.schema, use_dictionary=short))
+                    # A row group is compressed while the next is parsed.
+                    thread = stack.enter_context(DiskThread())
                 if table.schema != writer.schema:
                     return False
                 group.append(table)
-                held += group[-1].get_total_buffer_size()
+                held += table.get_total_buffer_size()
                 if held >= _ROW_GROUP_BYTES:
-                    writer.write_table(arrow.concat_tables(group))
+                    if writing:
+                        writing.result()
+                    writing = thread.submit(writer.write_table, self._arrow.concat_tables(group))
                     group, held = [], 0
+            if writing:
+                writing.result()
             if writer is None:
-                self._parquet.write_table(arrow.table({}), file)
+                self._parquet.write_table(self._arrow.table({}), file)
             elif group:
-                writer.write_table(arrow.concat_tables(group))
+                writer.write_table(self._arrow.concat_tables(group))
         return True
 
     def _converted(self, columns: dict[str, "_Column"], batch: Batch) -> Any:

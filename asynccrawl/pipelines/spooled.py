@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
 from time import monotonic
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -38,7 +38,7 @@ log = logging.getLogger("asynccrawl")
 # Reads the spool from its start, each time that it is called, in blocks of whole lines.
 Blocks = Callable[[], Iterator[bytes]]
 
-_READ_BYTES = 2**19
+_READ_BYTES = 2**20
 # However large the file grows, at most about a tenth of the time goes into building it.
 _REST_FOR_BUILDS = 10
 
@@ -46,6 +46,22 @@ _REST_FOR_BUILDS = 10
 class _Built(msgspec.Struct):
     spooled: int  # the file was built from this many bytes of the spool
     fingerprints: list[bytes]  # it has one of these; there are two while it is being replaced
+
+
+class _Draft(io.BufferedWriter):
+    """Takes its fingerprint as it is written, which must be in order, or from the start again."""
+
+    def __init__(self, raw: io.FileIO) -> None:
+        super().__init__(raw)
+        self.fingerprint = Fingerprint()
+
+    def write(self, data: Any) -> int:
+        self.fingerprint.add(data)
+        return super().write(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        self.fingerprint = Fingerprint()
+        return super().truncate(size)
 
 
 class Spooled:
@@ -164,12 +180,12 @@ class Spooled:
 
     def _replace(self, size: int) -> None:
         try:
-            with naming(self.path), self._draft.open("wb") as file:
+            with naming(self.path), _Draft(self._draft.open("wb", 0)) as file:
                 self._build(lambda: self._blocks(size), file)
                 file.flush()
                 if self._durable:
                     os.fsync(file.fileno())
-            new = bytes(Fingerprint.of(self._draft))
+            new = bytes(file.fingerprint)
             old = self._refuse_if_changed()
             with suppress(FileNotFoundError):
                 shutil.copymode(self.path, self._draft)

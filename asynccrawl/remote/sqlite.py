@@ -1,9 +1,10 @@
 """SQLite, through the standard library on a thread."""
 
+import asyncio
 import errno
 import re
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -13,7 +14,6 @@ from ..kinds import Kind
 from .database import (
     PLACE,
     Column,
-    Columns,
     Conflict,
     DatabaseError,
     Parts,
@@ -42,7 +42,7 @@ _KINDS: dict[str, Kind] = {
     "REAL|FLOA|DOUB": "float",
 }
 _ROW_FAULTS = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError)
-_ROWS_IN_STATEMENT = 250
+_ROWS_IN_STATEMENT = 500
 
 
 class Sqlite:
@@ -167,14 +167,23 @@ class Sqlite:
     async def insert(self, table: str, columns: list[Column], parts: Parts, conflict: Conflict | None) -> None:
         """Many rows to a statement, since `executemany` waits for the GIL again after each row."""
         names = ", ".join(self.quote(column.name) for column in columns)
-        into = f"INSERT OR ABORT INTO {self.quote(table)} ({names}) VALUES "
+        # FAIL keeps no journal for the statement. The caller rolls back after a refusal in any case.
+        into = f"INSERT OR FAIL INTO {self.quote(table)} ({names}) VALUES "
         marks = f"({','.join('?' * len(columns))})"
         ending = on_conflict(", ".join(map(self.quote, conflict.columns)), columns) if conflict else ""
         most = min(_ROWS_IN_STATEMENT, self._most_parameters // len(columns))
 
-        def send(values: Columns) -> None:
-            for start in range(0, len(values[0]), most):
-                rows = list(zip(*(column[start : start + most] for column in values), strict=True))
-                self._open.execute(into + ",".join([marks] * len(rows)) + ending, list(chain.from_iterable(rows)))
+        loop, begun = asyncio.get_running_loop(), asyncio.Semaphore(0)
 
-        await send_each(parts, lambda values: self._call(send, values))
+        def statements() -> Iterator[tuple[str, list[Any]]]:
+            for values in parts:
+                for start in range(0, len(values[0]), most):
+                    rows = list(zip(*(column[start : start + most] for column in values), strict=True))
+                    yield into + ",".join([marks] * len(rows)) + ending, list(chain.from_iterable(rows))
+
+        def execute(sql: str, parameters: list[Any]) -> None:
+            # Had the loop gone on to the next rows at once, it would hold the GIL that this needs in order to start.
+            loop.call_soon_threadsafe(begun.release)
+            self._open.execute(sql, parameters)
+
+        await send_each(statements(), lambda statement: self._call(execute, *statement), begun)

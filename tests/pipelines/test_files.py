@@ -226,15 +226,18 @@ async def test_a_spool_is_dropped_by_a_new_crawl_only_once_it_was_built():
         await write(Csv("out.csv"), [C], durable=True)
 
 
-async def test_a_file_larger_than_one_read_of_its_spool_is_whole():
-    items = [{"n": number, "text": "x" * (number % 1500)} for number in range(4000)]
-    await write(JsonArray("out.json"), items[:1], items[1:])
-    assert read_file("out.json") == items
+@pytest.mark.parametrize("name", ["out.json", "out.parquet"])
+async def test_a_file_larger_than_one_read_of_its_spool_is_whole(name):
+    items = [{"n": number, "text": "x" * (number % 6000)} for number in range(5000)]
+    await write(output_named(name), items[:1], items[1:])
+    assert read_file(name) == items
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 async def test_a_field_or_a_kind_that_comes_late_is_not_lost(name):
-    await write(output_named(name), [{"n": 1, "text": "x" * 1000}] * 2000, [{"n": 1.5, "late": "yes"}] * 2)
+    await write(output := output_named(name), [{"n": 1, "text": "x" * 1000}] * 2000, [{"n": 1.5, "late": "yes"}] * 2)
+    # The file was begun twice, and is still known as the crawl's own.
+    await write(output, mark=output.mark)
     items = read_file(name)
     assert (len(items), float(items[0]["n"]), float(items[-1]["n"]), items[-1]["late"]) == (2002, 1, 1.5, "yes")
 

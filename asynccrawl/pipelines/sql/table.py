@@ -33,7 +33,7 @@ from .values import EXACT_IN_FLOAT, column_kind, go_in_as_they_are, in_utc, offs
 log = logging.getLogger("asynccrawl")
 
 _NAME_BYTES = 63  # PostgreSQL cuts a longer name without a word
-_PART_ITEMS = 250
+_PART_ITEMS = 500
 _RESERVED = {PLACE, "_key", "_widened", "tableoid", "xmin", "xmax", "cmin", "cmax", "ctid"}
 
 Filled = dict[str, Sequence[Any]]  # by the name of a column, what the driver is given for it
