@@ -209,7 +209,7 @@ class SharedStore(Store, Protocol):
         """`commit` and `lease` in one round trip."""
 
     async def take_output(self, output: str) -> Held | None:
-        """None if another node holds its cursor, or there is nothing to write."""
+        """None if another node holds its cursor, or there is nothing to write or to close."""
 
     async def release_output(self, output: str) -> None: ...
 

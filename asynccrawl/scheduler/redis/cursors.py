@@ -14,21 +14,29 @@ class Cursors:
         self._link = link
         self._positions: dict[str, int] = {}
         self._unacknowledged: dict[str, list[bytes]] = {}
+        self._lost: set[str] = set()
+
+    def lose_all(self) -> None:
+        """A writer with nothing to read would never find out, and would keep its file locked."""
+        self._lost.update(self._positions)
 
     def hold(self, output: str, held: Reply) -> Held:
+        self._lost.discard(output)
         self._positions[output], self._unacknowledged[output] = held[b"position"], []
         self.stop = max(self.stop, held[b"stop"])
         marked = held[b"marked"]
         return Held(bool(marked), marked[0] if marked and marked[0] is not False else None)
 
     async def take(self, output: str) -> Held | None:
-        held = (await self._run("take", output))[b"held"]
+        held = (await self._run("take", output)).get(b"held")
         return self.hold(output, held) if held else None
 
     async def release(self, output: str) -> None:
         await self._link.run(CURSOR, action="release", output=output, crawl=self.crawl, writes=True)
 
     async def read(self, output: str, limit: int) -> tuple[int, list[bytes]]:
+        if output in self._lost:
+            raise CursorLost
         position = self._positions[output]
         if position >= self.stop or not limit:
             return position, []

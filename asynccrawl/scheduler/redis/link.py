@@ -91,6 +91,7 @@ class Link:
     async def _insist(self, script: Script, ask: bytes) -> bytes:
         failures, told_at = 0, None
         while True:
+            place = self._server.place
             try:
                 # A call that is slow because it is large gets longer each time.
                 async with asyncio.timeout(REPLY_WITHIN * min(1 + failures, 6 if self._is_patient() else 1)):
@@ -101,6 +102,7 @@ class Link:
                     self._server.move(error.host, error.port)
                 else:
                     self._refuse_to_wait(error)
+                    self._server.pass_over(place)
                 cause = "it does not answer" if isinstance(error, TimeoutError) else describe(error)
             except BaseException:
                 await self.close()

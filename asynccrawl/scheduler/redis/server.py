@@ -34,6 +34,7 @@ class Server:
             "password": password,
             **address.options,
         }
+        self._known = [self.place]
 
     def __str__(self) -> str:
         return printable("{host}:{port}/{db}".format_map(self._options))
@@ -41,6 +42,17 @@ class Server:
     def move(self, host: str, port: int) -> None:
         """In a Redis Cluster, to the server that has the crawl's slot. No host means the same one."""
         self._options |= {"host": host or self._options["host"], "port": port}
+        if self.place not in self._known:
+            self._known.append(self.place)
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return self._options["host"], self._options["port"]
+
+    def pass_over(self, failed: tuple[str, int]) -> None:
+        """After a failover, any other server of the cluster can tell where the slot has gone."""
+        if failed == self.place:
+            self.move(*self._known[(self._known.index(failed) + 1) % len(self._known)])
 
     def connection(self) -> redis.asyncio.Connection:
         """It has no timeouts and no retries, which are the caller's."""

@@ -167,6 +167,7 @@ class _Node:
         self._lost = range(1, self._next_id)
         self._gates.clear()
         self._standings.clear()
+        self.cursors.lose_all()
         ask = {"crawl": self._known["crawl"], "steps": self._known.get("steps")}
         while since := (await self._ask_to_join(**ask)).get(b"wait_since"):
             ask["since"] = since

@@ -23,6 +23,9 @@ from asynccrawl.scheduler.redis import store
 logging.basicConfig()
 options = json.loads(sys.argv[1])
 store.LEASE_SECONDS = options.pop("lease") or store.LEASE_SECONDS
+if options.pop("dies_building", False):
+    from asynccrawl.pipelines.jsonarray import JsonArray
+    JsonArray._build = lambda *_: os.kill(os.getpid(), 9)
 
 def parse(page):
     if page.url.endswith("/poison"):
@@ -233,3 +236,53 @@ async def test_a_request_that_keeps_killing_nodes_fails_and_those_beside_it_do_n
     assert failure == f"{seeds[2]}: 4 nodes died with this request in flight, the last 2 with no other"
     assert (await cluster.finish(master))[0]["pages"] == 3
     assert [kept.url for kept in await CrawlState(cluster.url, name="test").failures()] == [seeds[2]]
+
+
+async def written(cluster):
+    state = CrawlState(cluster.url, name="test")
+    async with asyncio.timeout(60):
+        while (summary := await state.summary()).unwritten or summary.total.items < PAGES:
+            await asyncio.sleep(0.02)
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+async def test_a_file_is_built_though_its_writer_fails_with_no_item_left_to_write(cluster, fault):
+    cluster.allowed = float("inf")
+    writer = await cluster.start(pipelines=["out.json"], keep_alive=True)
+    heir = await cluster.start(pipelines=["out.json"])
+    await written(cluster)
+    writer.send_signal(fault)
+    if fault == signal.SIGSTOP:
+        assert b"cannot take over the output" in await asyncio.wait_for(heir.stderr.readline(), 30)
+        writer.send_signal(signal.SIGCONT)
+        assert b"was silent" in await writer.stderr.readline()
+        writer.send_signal(signal.SIGINT)
+        await writer.wait()
+    await cluster.finish(heir)
+    assert len(json.loads((cluster.folder / "out.json").read_text())) == PAGES
+
+
+async def test_a_master_that_comes_before_the_last_is_known_to_be_dead_builds_the_file(cluster):
+    cluster.allowed = float("inf")
+    worker = await cluster.start("worker")
+    master = await cluster.start("master", pipelines=["out.json"], lease=None, dies_building=True)
+    await cluster.finish(worker)
+    assert await master.wait() == -signal.SIGKILL
+    await cluster.finish(await cluster.start("master", pipelines=["out.json"]))
+    assert len(json.loads((cluster.folder / "out.json").read_text())) == PAGES
+
+
+async def test_redis_comes_back_with_older_data_and_the_next_run_saves_each_page_once(cluster, own_redis):
+    server = own_redis()
+    cluster.url, outputs = server.url, ["sqlite:///out.db"]
+    node = await cluster.start(pipelines=outputs)
+    await cluster.hold(100, node)
+    server.ask("SAVE")
+    await cluster.hold(200, node)
+    await asyncio.sleep(0.5)
+    server.stop()
+    await asyncio.to_thread(server.start)
+    assert await node.wait()
+    await cluster.finish(await cluster.start(pipelines=outputs))
+    with closing(sqlite3.connect(cluster.folder / "out.db")) as db:
+        assert db.execute("SELECT count(*), count(DISTINCT url) FROM items").fetchone() == (PAGES, PAGES)

@@ -12,6 +12,7 @@ from aiohttp import web
 
 from asynccrawl import CrawlState, Request, Site, Spider, StateError
 from asynccrawl.scheduler.journal import JOURNAL_ITEMS
+from asynccrawl.scheduler.redis.link import Link
 from tests.support import HASTY, Collected, emit_and_follow, links, until
 
 
@@ -350,3 +351,25 @@ async def test_crawls_of_other_names_do_not_mix_and_leave_nothing_running(serve,
     assert tags == {b"a", b"a%7D%3A%7Bb"}
     assert threading.active_count() == threads
     await until(lambda: len(redis_server.ask("CLIENT LIST")) == 1)
+
+
+async def test_a_call_that_arrives_after_later_ones_does_not_move_a_cursor_back(serve, node, state, monkeypatch):
+    calls, attempt = [], Link._attempt
+
+    async def noted(link, script, ask):
+        if b"advance" in ask:
+            calls.append((link, script, ask))
+        return await attempt(link, script, ask)
+
+    monkeypatch.setattr(Link, "_attempt", noted)
+    spider = node((await serve(tree(5))).url(), keep_alive=True, pipelines=[items := Collected()])
+    running = asyncio.create_task(spider.run())
+    await until(lambda: len(items) == 5)
+    while (await state.summary()).unwritten:
+        await asyncio.sleep(0.01)
+    link, script, ask = calls[0]
+    async with link._lock:
+        await attempt(link, script, ask)
+    assert (await state.summary()).unwritten == 0
+    await spider.stop()
+    await running

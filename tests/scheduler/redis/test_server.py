@@ -84,6 +84,29 @@ async def test_in_a_redis_cluster_any_server_leads_to_the_crawl(serve, own_redis
     assert (items.paths, servers[0].ask("DBSIZE")) == (["/", "/a"], 0)
 
 
+async def test_in_a_redis_cluster_a_node_finds_the_server_that_replaces_a_dead_one(serve, own_redis):
+    buses = [free_port(), free_port()]
+    options = ("--cluster-enabled", "yes", "--repl-diskless-sync-delay", 0, "--masterauth", PASSWORD)
+    replica, primary = (own_redis(*options, "--cluster-port", bus) for bus in buses)
+    primary.ask("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+    replica.ask("CLUSTER", "MEET", "127.0.0.1", primary.port, buses[1])
+    await until(lambda: all(b"cluster_state:ok" in one.ask("CLUSTER", "INFO") for one in (replica, primary)), 30)
+    replica.ask("CLUSTER", "REPLICATE", primary.ask("CLUSTER", "MYID"))
+    await until(lambda: replica.ask("INFO", "replication").get("master_link_status") == "up", 30)
+    site = await serve(SITE | {"/b": ""})
+    spider, running = await waiting_node(replica.url, site)
+    primary.ask("CLIENT", "PAUSE", 5000, "WRITE")
+    offset = primary.ask("INFO", "replication")["master_repl_offset"]
+    await until(lambda: replica.ask("INFO", "replication")["slave_repl_offset"] >= offset)
+    primary.stop()
+    replica.ask("CLUSTER", "FAILOVER", "TAKEOVER")
+    async with asyncio.timeout(20):
+        await spider.add(site.url("/b"))
+    await until(lambda: spider.stats.pages == 3)
+    await spider.stop()
+    await running
+
+
 async def test_a_redis_that_evicts_is_refused_and_one_that_is_full_loses_nothing(serve, own_redis):
     server, site = own_redis("--maxmemory-policy", "allkeys-lru"), await serve(SITE)
     with pytest.raises(StateError, match=r"evict keys \(maxmemory-policy allkeys-lru\)"):

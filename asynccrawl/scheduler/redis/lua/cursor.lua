@@ -16,10 +16,12 @@ local function read_entries(cursor)
 end
 
 local function advance(cursor)
+  -- A call that was given up for lost may still arrive, after later ones.
+  if ask.position < cursor.position then return {} end
   for first = 1, #ask.written, 4000 do
     call('XACK', P .. 'journal', ask.output, unpack(ask.written, first, math.min(first + 3999, #ask.written)))
   end
-  cursor.position, cursor.bytes = ask.position, ask.bytes or cursor.bytes
+  cursor.position, cursor.bytes, cursor.left_open = ask.position, ask.bytes or cursor.bytes, nil
   write('marks', ask.output, {ask.mark})
   for _, output in ipairs(crawl.outputs) do
     if crawl.cursors[output].position < cursor.position then cursor = crawl.cursors[output] end
@@ -33,8 +35,9 @@ local function main()
   if ask.crawl ~= crawl.id then return {refused = 'lost'} end
   local cursor = crawl.cursors[ask.output]
   if ask.action == 'take' then
-    -- With nothing to write, there is no need to open the output on another node.
-    local is_wanted = cursor.position < crawl.stop and call('HEXISTS', P .. 'nodes', ask.caller) == 1
+    -- With nothing to write and nothing to close, there is no need to open the output on another node.
+    local is_wanted = (cursor.position < crawl.stop or cursor.left_open)
+      and call('HEXISTS', P .. 'nodes', ask.caller) == 1
     return {held = is_wanted and hold_output(ask.output, ask.caller)}
   elseif cursor.holder ~= ask.caller then
     return {taken = true}

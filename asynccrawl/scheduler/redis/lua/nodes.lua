@@ -29,7 +29,7 @@ local function remove_node(node, died)
     if host.gater == node.name then host.gate, host.gater = nil, nil end
   end
   for _, cursor in pairs(crawl.cursors) do
-    if cursor.holder == node.name then cursor.holder = nil end
+    if cursor.holder == node.name then cursor.holder, cursor.left_open = nil, cursor.left_open or died end
   end
   for _, name in ipairs({'leading', 'seeding', 'rooting', 'hungry'}) do flag(node, name, false) end
   call('DEL', P .. 'leases:' .. node.name)

@@ -17,6 +17,16 @@ local function others_drain(node)
   return false
 end
 
+-- A CSV, JSON or Parquet file is whole only once it is closed, so each output needs a holder that has lived to the end.
+local function outputs_will_close(node)
+  for _, output in ipairs(crawl.outputs) do
+    local cursor = crawl.cursors[output]
+    local holder = cursor.holder and cursor.holder ~= node.name and read('nodes', cursor.holder)
+    if cursor.left_open or (holder and holder.heard <= node.done_at) then return false end
+  end
+  return true
+end
+
 local function grant(node, demand, has_all_facts, reply)
   if crawl.due and crawl.due <= now then wake() end
   flag(node, 'seeding', demand.seeding)
@@ -44,6 +54,8 @@ local function grant(node, demand, has_all_facts, reply)
   if not crawl.ended or (node.early_until or 0) <= now then
     reply.idle = reply.pending == reply.shelved and is_written() and crawl.seeding == 0 and not crawl.unfed
     reply.spent = crawl.processed >= max_pages and (node.role == 'worker' or is_written())
+    node.done_at = (reply.idle or reply.spent) and (node.done_at or now) or nil
+    if node.done_at and node.leading and not outputs_will_close(node) then reply.idle, reply.spent = false, false end
   end
   reply.draining = node.stopped and node.leading and others_drain(node)
   reply.totals = node.role == 'master' and crawl.totals or nil
