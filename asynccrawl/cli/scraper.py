@@ -5,7 +5,6 @@ import inspect
 import keyword
 import logging
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
@@ -18,9 +17,6 @@ from .values import nearest
 # Each copy of a Scraper logs a field's first match. Log records come back from worker processes, and counters do not.
 matches = logging.getLogger("asynccrawl.matches")
 ONLY, ARTICLE, EACH = "--only", "--article", "--each"
-
-# Importing trafilatura for --article prints this, here and in each worker process. It downloads nothing for us.
-warnings.filterwarnings("ignore", "SOCKS support in urllib3")
 
 TYPES: dict[str, Any] = {"text": str, "url": str, "int": int, "float": float, "decimal": Decimal}
 TYPES |= {"date": date, "datetime": datetime}

@@ -1,6 +1,7 @@
 """An article's text. trafilatura finds it, once what is known to be something else has been taken away."""
 
 import re
+import warnings
 from itertools import groupby
 
 from turbohtml import Document
@@ -18,6 +19,9 @@ _MENU_SHARE = 0.3
 _ADDRESS = re.compile(r"://|www\.|@")
 # trafilatura's own figure, in characters. Below it, it gives up and returns all the text of the page.
 _SHORTEST_BODY = 250
+
+# Importing trafilatura prints this, in each worker process too. It downloads nothing for us.
+warnings.filterwarnings("ignore", "SOCKS support in urllib3")
 
 
 def find_body(tree: Tree, title: str | None) -> str | None:
