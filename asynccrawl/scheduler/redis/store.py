@@ -134,7 +134,8 @@ class _Node:
 
     async def join(self) -> Opened:
         settings = self._settings
-        ask: dict[str, Any] = {"create": new_id(), "fresh": settings.fresh and settings.role != "worker"}
+        ask: dict[str, Any] = {"create": new_id()}
+        ask["awaits_master" if settings.role == "worker" else "fresh"] = settings.fresh
         refusal = None
         while b"crawl" not in (reply := await self._ask_to_join(**ask)):
             if b"wait_since" in reply:
@@ -292,7 +293,7 @@ class _Node:
     def _tell_of_wait(self, reply: Reply) -> None:
         if self._told_of_wait or monotonic() - max(self._news_at, self._joined_at) < _TELL_OF_WAIT_AFTER:
             return
-        has_work = reply[b"pending"] and not reply[b"full"]
+        has_work = reply[b"pending"] and not (reply[b"full"] or reply.get(b"awaits"))
         if self._settings.role == "worker" and not (reply[b"led"] or has_work or reply.get(b"idle")):
             self._told_of_wait = True
             log.warning("%s has no master, so this worker waits for one", self._steps.shown)

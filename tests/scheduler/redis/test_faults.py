@@ -159,6 +159,16 @@ async def test_the_master_is_killed_and_workers_wait_for_the_next(cluster):
     await cluster.check_each_page_is_saved_once()
 
 
+async def test_fresh_starts_again_though_a_worker_comes_before_the_old_nodes_are_known_to_be_dead(cluster):
+    old = [await cluster.start(role, fresh=True, lease=5) for role in ("master", "worker")]
+    await cluster.hold(20, old[1])
+    for process in old:
+        process.kill()
+    worker = await cluster.start("worker", fresh=True)
+    master = await cluster.start("master", fresh=True, pipelines=["new.jsonl"])
+    assert [result["pages"] for result in await cluster.finish(master, worker)] == [PAGES, PAGES]
+
+
 async def test_redis_is_killed_and_comes_back_from_its_append_only_file(cluster, own_redis):
     server = own_redis("--appendonly", "yes", "--appendfsync", "always")
     cluster.url = server.url

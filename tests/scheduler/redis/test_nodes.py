@@ -207,6 +207,21 @@ async def test_fresh_on_every_node_starts_again_once(serve, node, tmp_path):
         assert (sorted(server.paths), len(out.read_text().splitlines())) == (paths(60), 60)
 
 
+async def test_a_fresh_worker_that_comes_first_leaves_the_old_crawl_alone(serve, node, state):
+    server, items = await serve(tree(100, 0.02)), Collected()
+    old = node(server.url(), unique="url", pipelines=[Collected()])
+    running = asyncio.create_task(old.run())
+    await until(lambda: old.stats.pages > 2)
+    await old.stop()
+    assert (await running).pending
+    server.hits.clear()
+    worker = asyncio.create_task(node(role="worker", fresh=True).run())
+    assert not (await asyncio.wait([worker], timeout=0.5))[0]
+    assert server.hits == []
+    await node(server.url(), role="master", fresh=True, pipelines=[items]).run()
+    assert ((await worker).pages, sorted(items.paths)) == (100, paths(100))
+
+
 async def test_a_node_that_would_harm_a_running_crawl_is_refused(node, state, tmp_path):
     master = node(role="master", keep_alive=True, pipelines=[lambda item: item, tmp_path / "a.jsonl"])
     running = asyncio.create_task(master.run())

@@ -6,11 +6,8 @@ local KEYS_OF_A_CRAWL = {
   'timers',
 }
 
-local function any(nodes, test)
-  for _, node in ipairs(nodes) do
-    if test(node) then return true end
-  end
-  return false
+local function has_begun(node)
+  return node.leading or node.leased + total(node.counts) > 0
 end
 
 local function add_node(node)
@@ -50,14 +47,15 @@ local function main()
   local others = sweep(node.name)
   local leads = node.role ~= 'worker'
   local has_leader = crawl.leading > 0
-  local is_busy = has_leader or any(others, function(other) return other.leased + total(other.counts) > 0 end)
+  local is_busy = any(others, has_begun)
   local differs = leads and has_leader and table.concat(ask.outputs, '\0') ~= table.concat(crawl.outputs, '\0')
 
   -- Where it matters whether the others were just killed, wait until one is heard from, or all have run out.
   if #others > 0 and (differs or crawl.paused or (ask.fresh and is_busy)) then
-    if not any(others, function(other) return other.heard > (ask.since or now) end) then
-      return {wait_since = ask.since or now}
+    local function is_heard(other)
+      return other.heard > (ask.since or now) and (has_begun(other) or not is_busy)
     end
+    if not any(others, is_heard) then return {wait_since = ask.since or now} end
     -- Every node of a program with `fresh` asks for it, and only the first means it.
     if ask.fresh and is_busy and (crawl.ended or not crawl.began_fresh) then return {refused = 'running'} end
     if differs then return {refused = 'outputs', detail = table.concat(crawl.outputs, ', ')} end
@@ -79,6 +77,8 @@ local function main()
     end
     crawl.by_level = crawl.by_level or ask.by_level
     crawl.unfed = crawl.unfed or leads
+    -- What is there may be a crawl that its master is about to forget.
+    node.awaits_since = ask.awaits_master and now or nil
     node.early_until = not leads and crawl.ended and now + node.lasts / 2 or nil
   end
   node.heard, node.asked, node.leased, node.slots, node.counts = now, now, 0, {}, {0, 0, 0, 0}

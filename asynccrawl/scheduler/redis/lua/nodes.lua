@@ -6,6 +6,13 @@ local function all_nodes()
   return nodes
 end
 
+local function any(nodes, test)
+  for _, node in ipairs(nodes) do
+    if test(node) then return true end
+  end
+  return false
+end
+
 local function is_alive(node)
   return now - node.heard <= node.lasts
 end

@@ -11,10 +11,7 @@ local function wake()
 end
 
 local function others_drain(node)
-  for _, other in ipairs(all_nodes()) do
-    if other.name ~= node.name and other.stopped and other.leased > 0 then return true end
-  end
-  return false
+  return any(all_nodes(), function(other) return other.name ~= node.name and other.stopped and other.leased > 0 end)
 end
 
 -- A CSV, JSON or Parquet file is whole only once it is closed, so each output needs a holder that has lived to the end.
@@ -41,7 +38,7 @@ local function grant(node, demand, has_all_facts, reply)
   local room = math.min(demand.count, demand.slots - #reply.turns, max_pages - crawl.processed - crawl.leased)
   local is_held = node.paused or node.stopped or (node.alone and node.leased > 0) or not has_all_facts
   reply.full = is_full(demand.journal_items, demand.journal_bytes)
-  if is_held or reply.full then room = 0 end
+  if is_held or reply.full or node.awaits_since then room = 0 end
   if room > 0 then
     local deepest = not crawl.by_level and math.huge or crawl.rooting > 0 and 0 or shallowest_level()
     reply.rows, reply.gated = lease(node, room, deepest, demand.first_id + #reply.turns, demand.alone_after)
@@ -59,14 +56,16 @@ local function grant(node, demand, has_all_facts, reply)
   end
   reply.draining = node.stopped and node.leading and others_drain(node)
   reply.totals = node.role == 'master' and crawl.totals or nil
-  reply.led, reply.nodes = crawl.leading > 0, crawl.nodes
+  reply.led, reply.nodes, reply.awaits = crawl.leading > 0, crawl.nodes, node.awaits_since
   reply.due_in = crawl.due and crawl.due - now
 end
 
 local function main()
   local node = read('nodes', ask.caller)
   if not node then return {refused = 'expired'} end
-  for rule in pairs(not node.leading and crawl.rules or {}) do
+  local function is_awaited(other) return other.leading and other.heard >= node.awaits_since end
+  if node.awaits_since and any(all_nodes(), is_awaited) then node.awaits_since = nil end
+  for rule in pairs(not (node.leading or node.awaits_since) and crawl.rules or {}) do
     if not node.rules[rule] then return {refused = 'rules', detail = rule} end
   end
   hear(node)
@@ -80,7 +79,7 @@ local function main()
   if ask.outcomes then reply.repeats = settle(node, ask.outcomes) end
   if ask.entries then reply.accepted = accept(ask.entries) end
   local known = ask.crawl == crawl.id and ask.known_facts or 0
-  if ask.demand then reply.facts, known = facts_after(known) end
+  if ask.demand and not node.awaits_since then reply.facts, known = facts_after(known) end
   local has_all_facts = known == crawl.facts
   if ask.facts then keep_facts(ask.facts) end
   reply.known_facts = has_all_facts and crawl.facts or known
