@@ -59,6 +59,7 @@ def main() -> None:
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument("--runners", nargs="+", choices=[*OURS, "plain", *FRAMEWORKS], default=everyone)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--framework-rounds", type=int, help="fewer rounds for the frameworks, which take minutes")
     parser.add_argument("--copies", type=int, help="of the manual, in place of each job's own number")
     parser.add_argument("--site", type=Path, help="a folder with an index.html, to crawl in place of the manuals")
     arguments = parser.parse_args()
@@ -69,8 +70,10 @@ def main() -> None:
             seeds = server.seeds(manual, arguments.copies or copies, tls)
             runs: dict[str, list[Measured]] = {runner: [] for runner in arguments.runners}
             expected: dict[str, str] = {}
-            for _ in range(arguments.rounds):
+            for number in range(arguments.rounds):
                 for runner in runs:
+                    if runner in FRAMEWORKS and number >= (arguments.framework_rounds or arguments.rounds):
+                        continue
                     measured, titles = run(runner, seeds, server.authority)
                     expected = expected or titles
                     if titles != expected:

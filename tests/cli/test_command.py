@@ -37,7 +37,6 @@ async def test_an_output_is_not_replaced_unasked_and_the_error_names_options(com
 
 
 async def test_every_output_gets_every_item(command, shop, tmp_path):
-    need(find_spec("aiosqlite"), "aiosqlite")
     outputs = ["a.csv", "a.json", "sqlite:///a.db?table=pages", "-"]
     ran = await command("crawl", shop.url(), *(f"--output={output}" for output in outputs))
     assert json.loads((tmp_path / "a.json").read_text()) == ran.items
