@@ -24,7 +24,10 @@ class Measured:
 
 
 def compile_bytecode(*pythons: str | Path) -> None:
-    script = "import compileall, sys, sysconfig; [compileall.compile_dir(d, quiet=2) for d in (sysconfig.get_path('purelib'), sys.argv[1])]"
+    script = (
+        "import compileall, sys, sysconfig\n"
+        "for folder in sysconfig.get_path('purelib'), sys.argv[1]: compileall.compile_dir(folder, quiet=2)"
+    )
     for python in pythons:
         subprocess.run([python, "-W", "ignore", "-c", script, ROOT / "asynccrawl"], check=True)
 

@@ -18,7 +18,7 @@ def country(page: Page) -> None:
 
 @router.label("province")
 def province(page: Page) -> None:
-    # A higher priority finishes each province's leaves before other provinces are opened, which keeps the backlog small.
+    # A higher priority finishes the leaves before more provinces are opened, which keeps the backlog small.
     for link in page.css("#districts a"):
         page.follow(link, label="district", priority=1, extra={**page.extra, "district": link.text()})
 

@@ -34,7 +34,7 @@ def _of_state(stored: Stored) -> Iterator[str]:
     yield _family("items_total", "Items emitted, over all runs and nodes.", summary.total.items)
     yield _family(
         "failed_total",
-        "Requests given up, and items that an output rejected, over all runs and nodes.",
+        "Requests given up, over all runs and nodes.",
         summary.total.failed,
     )
     yield _family("dropped_total", "Accepted requests dropped, over all runs and nodes.", summary.total.dropped)
@@ -48,7 +48,9 @@ def _of_state(stored: Stored) -> Iterator[str]:
 def _of_run(stats: Stats) -> Iterator[str]:
     yield _family("run_pages_total", "Pages processed in this run.", stats.pages)
     yield _family("run_items_total", "Items emitted in this run.", stats.items)
-    yield _family("run_failed_total", "Requests given up, and items that an output rejected in this run.", stats.failed)
+    yield _family(
+        "run_failed_total", "Requests given up, and items that an output rejected, in this run.", stats.failed
+    )
     yield _family("run_retries_total", "Attempts repeated in this run.", stats.retries)
     yield _family("run_duplicates_total", "Requests left out as duplicates in this run.", stats.duplicates)
     yield _family("run_bytes_total", "Bytes downloaded in this run.", stats.bytes)

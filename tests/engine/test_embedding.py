@@ -27,7 +27,8 @@ GUEST = """
 
     async def tree(request):
         n = int(request.match_info["n"])
-        return web.Response(text="".join(f"<a href=/{c}>x</a>" for c in (2 * n, 2 * n + 1) if c < 64), content_type="text/html")
+        html = "".join(f"<a href=/{c}>x</a>" for c in (2 * n, 2 * n + 1) if c < 64)
+        return web.Response(text=html, content_type="text/html")
 
     async def crawl_twice(request):
         url = f"http://{request.host}/1"
@@ -41,7 +42,8 @@ GUEST = """
             "threads": threading.enumerate(),
             "children": me.children(),
             "descriptors": me.num_fds(),
-            "globals": (gc.get_threshold(), gc.get_freeze_count(), id(signal.getsignal(signal.SIGINT)), sys.getswitchinterval()),
+            "globals": (gc.get_threshold(), gc.get_freeze_count(), sys.getswitchinterval()),
+            "signals": id(signal.getsignal(signal.SIGINT)),
             "handlers": logging.getLogger().handlers + logging.getLogger("asynccrawl").handlers,
         }
 
@@ -100,7 +102,8 @@ SLOW_CONSUMER = """
 
     async def main():
         seeds = (f"https://endless.test/{n}" for n in range(10**9))
-        spider = Spider(lambda page: page.emit({"text": page.text}), seeds, downloader=Endless(), site=Site(robots=False))
+        parse = lambda page: page.emit({"text": page.text})
+        spider = Spider(parse, seeds, downloader=Endless(), site=Site(robots=False))
         tracemalloc.start()
         async with spider.items() as items:
             for _ in range(2):
