@@ -1,4 +1,3 @@
-# ruff: noqa: RUF009
 from dataclasses import dataclass, make_dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal

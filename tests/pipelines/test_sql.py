@@ -285,3 +285,13 @@ async def test_a_locked_sqlite_file_is_an_outage():
             await output.write(batch({"a": 1}))
     await output.write(batch({"a": 1}))
     await output.close()
+
+
+async def test_a_state_that_has_gone_back_in_time_is_not_taken_for_a_repeat(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "own.db")) as connection:
+        connection.execute("CREATE TABLE items (n INTEGER)")
+    url = f"sqlite:///{tmp_path}/own.db"
+    await write(Sql(url), [{"n": 1}, {"n": 2}])
+    await write(Sql(url), [{"n": 1}, {"n": 2}, {"n": 3}])
+    with pytest.raises(ValueError, match="back in time"):
+        await write(Sql(url), batch({"n": 4}, {"n": 5}, start=2))
