@@ -1,6 +1,7 @@
 """Running a crawl as the whole of a program."""
 
 import asyncio
+import gc
 import logging
 import signal
 import threading
@@ -42,6 +43,10 @@ def run_script(main: Callable[[], Coroutine[Any, Any, T]], stop: Callable[[], ob
 
     with asyncio.Runner(loop_factory=_loop_factory()) as runner, ExitStack() as handlers:
         loop = runner.get_loop()
+        if not gc.get_freeze_count():
+            # What is loaded by now outlives the crawl, and each full collection would stall the loop to walk it.
+            gc.freeze()
+            handlers.callback(gc.unfreeze)
         task = loop.create_task(main())
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):

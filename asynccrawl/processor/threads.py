@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import threading
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from functools import lru_cache, partial
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
+from functools import lru_cache
 from queue import SimpleQueue
 from time import monotonic
-from typing import Any
 
 from ..job import Download, Processed
 from ..redact import redact
@@ -38,27 +39,25 @@ class Batch:
             self.results.append(process(self._processor, download, self._live))
 
 
-class DaemonThread(Executor):
+class DaemonThread:
     """The standard pool's threads are joined at exit, so one hung page would keep the program from ending."""
 
     def __init__(self) -> None:
-        self._calls = SimpleQueue[tuple[Future[Any], Any] | None]()
+        self._calls = SimpleQueue[tuple[Batch, Callable[[], None]] | None]()
         self.thread = threading.Thread(target=self._serve, name="asynccrawl-processor", daemon=True)
         self.thread.start()
 
-    def submit(self, fn: Any, /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future = Future[Any]()
-        self._calls.put((future, partial(fn, *args, **kwargs)))
-        return future
+    def submit(self, batch: Batch, then: Callable[[], None]) -> None:
+        self._calls.put((batch, then))
 
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+    def shutdown(self) -> None:
         self._calls.put(None)
 
     def _serve(self) -> None:
-        for future, function in iter(self._calls.get, None):
-            if future.set_running_or_notify_cancel():
-                future.set_result(function())
-            del future, function
+        for batch, then in iter(self._calls.get, None):
+            batch()
+            then()
+            del batch, then
 
 
 class ThreadWorker:
@@ -70,24 +69,39 @@ class ThreadWorker:
         self._own: DaemonThread | None = None
 
     async def run(self, downloads: list[Download]) -> list[Processed | None]:
-        if self._lent is None and self._own is None:
-            self._own = DaemonThread()
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
         batch = Batch(self._processor, downloads, self._live)
-        done = asyncio.get_running_loop().run_in_executor(self._lent or self._own, batch)
+
+        def tell(*_: object) -> None:
+            # A thread that was left behind may end after its loop.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(ended.set)
+
+        def check() -> None:
+            nonlocal timer, stuck
+            waited = 0.0 if batch.page_began is None else monotonic() - batch.page_began
+            if waited < self._timeout:
+                timer = loop.call_later(self._timeout - waited, check)
+            else:
+                stuck = batch.results.copy()
+                ended.set()
+
+        if self._lent is not None:
+            self._lent.submit(batch).add_done_callback(tell)
+        else:
+            self._own = self._own or DaemonThread()
+            self._own.submit(batch, tell)
+        stuck: list[Processed] | None = None
+        timer = loop.call_later(self._timeout, check)
         try:
-            while not done.done():
-                waited = 0.0 if batch.page_began is None else monotonic() - batch.page_began
-                if waited < self._timeout:
-                    await asyncio.wait([done], timeout=self._timeout - waited)
-                elif len(results := batch.results.copy()) < len(downloads):
-                    self._abandon(downloads[len(results)])
-                    return [*results, overdue(self._timeout)]
-                else:
-                    break
+            await ended.wait()
         finally:
             batch.abandoned = True
-            done.cancel()
-        return [*batch.results]
+            timer.cancel()
+        if stuck is None or len(stuck) == len(downloads):
+            return [*batch.results]
+        self._abandon(downloads[len(stuck)])
+        return [*stuck, overdue(self._timeout)]
 
     def _abandon(self, download: Download) -> None:
         log.warning("A thread is stuck on %s and is left behind; processes can be stopped", redact(download.job.target))
