@@ -67,6 +67,7 @@ class ThreadWorker:
         self._timeout = timeout
         self._lent = lent
         self._own: DaemonThread | None = None
+        self._stuck: list[Processed] | None = None  # the results before the page that is overdue
 
     async def run(self, downloads: list[Download]) -> list[Processed | None]:
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
@@ -77,31 +78,30 @@ class ThreadWorker:
             with suppress(RuntimeError):
                 loop.call_soon_threadsafe(ended.set)
 
-        def check() -> None:
-            nonlocal timer, stuck
-            waited = 0.0 if batch.page_began is None else monotonic() - batch.page_began
-            if waited < self._timeout:
-                timer = loop.call_later(self._timeout - waited, check)
-            else:
-                stuck = batch.results.copy()
-                ended.set()
-
         if self._lent is not None:
             self._lent.submit(batch).add_done_callback(tell)
         else:
             self._own = self._own or DaemonThread()
             self._own.submit(batch, tell)
-        stuck: list[Processed] | None = None
-        timer = loop.call_later(self._timeout, check)
+        self._timer = loop.call_later(self._timeout, self._check, batch, ended)
         try:
             await ended.wait()
         finally:
             batch.abandoned = True
-            timer.cancel()
+            self._timer.cancel()
+        stuck, self._stuck = self._stuck, None
         if stuck is None or len(stuck) == len(downloads):
             return [*batch.results]
         self._abandon(downloads[len(stuck)])
         return [*stuck, overdue(self._timeout)]
+
+    def _check(self, batch: Batch, ended: asyncio.Event) -> None:
+        waited = 0.0 if batch.page_began is None else monotonic() - batch.page_began
+        if waited < self._timeout:
+            self._timer = asyncio.get_running_loop().call_later(self._timeout - waited, self._check, batch, ended)
+        else:
+            self._stuck = batch.results.copy()
+            ended.set()
 
     def _abandon(self, download: Download) -> None:
         log.warning("A thread is stuck on %s and is left behind; processes can be stopped", redact(download.job.target))
