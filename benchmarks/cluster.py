@@ -30,7 +30,7 @@ from .manuals import free_port, served, wait_for_port
 from .measure import PEERS, compile_bytecode, measure
 
 RUNNERS = ("thread", "process", "scrapy")
-SLOW_PAGES, ANSWERS_AFTER, CONCURRENCY = 8_000, 0.2, 32
+SLOW_PAGES, ANSWERS_AFTER, CONCURRENCY = 16_000, 0.2, 32
 URLS = 1_000_000
 
 NODE = f"""
