@@ -91,8 +91,8 @@ async def test_a_gigabyte_of_gzipped_spaces_fails_at_the_cap_in_flat_memory(raw)
     server = await raw({"/": coded("gzip", gzip.compress(b" " * 2**22) * 256)})
     tracemalloc.start()
     try:
-        assert "max_bytes of 67,108,864" in await cause(server.url())
-        assert tracemalloc.get_traced_memory()[1] < Site().max_bytes + 18 * 2**20
+        assert "max_bytes of 33,554,432" in await cause(server.url(), site=Site(max_bytes=32 * 2**20))
+        assert tracemalloc.get_traced_memory()[1] < 50 * 2**20
     finally:
         tracemalloc.stop()
     assert len(server.paths) == 1
