@@ -23,8 +23,11 @@ from .child import INDEX, LENGTH, PROGRESS_SIZE, SINCE, TRAY_SIZE, Reply, Setup
 from .shipping import pack_downloads, unship
 from .work import failure, overdue
 
+log = logging.getLogger("asynccrawl")
+
 _START = "import sys; sys.path[:] = sys.argv[4:]; from {}.child import main; main(*map(int, sys.argv[1:4]))"
 _START_TIMEOUT = 120.0
+_START_TRIES = 8
 _GRACE = 0.5
 _decode_reply = msgspec.msgpack.Decoder(Reply).decode
 
@@ -75,8 +78,20 @@ class ProcessWorker:
         self._channel = _Channel()
         self._held = ExitStack()
         self._busy = False
+        self._suspects: list[Download] = []  # pages of the current batch that a worker has died with
 
     async def start(self) -> None:
+        """A worker that dies as it starts may have been killed from outside, which must not end the crawl."""
+        for _ in range(_START_TRIES):
+            if reply := await self._launch():
+                break
+        if reply is None or reply.error:
+            cause = reply.error if reply else f"it {_how_it_ended(await self.close())}"
+            raise RuntimeError(f"A worker process could not load the processor: {cause}")
+        _log(reply)
+        self._busy = False
+
+    async def _launch(self) -> Reply | None:
         await self.close()
         ours, theirs = socket.socketpair()
         self._held.enter_context(ours)
@@ -94,11 +109,7 @@ class ProcessWorker:
         self._busy = True
         _, self._channel = await asyncio.get_running_loop().create_unix_connection(_Channel, sock=ours)
         setup = Setup(self._shipped, self._live, [os.fsencode(part) for part in sys.argv], _log_levels())
-        reply = await asyncio.wait_for(self._channel.ask(msgspec.msgpack.encode(setup)), _START_TIMEOUT)
-        if reply is None or reply.error:
-            raise RuntimeError(f"A worker process could not load the processor: {reply.error if reply else 'it died'}")
-        _log(reply)
-        self._busy = False
+        return await asyncio.wait_for(self._channel.ask(msgspec.msgpack.encode(setup)), _START_TIMEOUT)
 
     async def run(self, downloads: list[Download]) -> list[Processed | None]:
         if self._process is None or self._channel.closed:
@@ -120,11 +131,21 @@ class ProcessWorker:
         self._busy = False
         reply = answer.result()
         if reply is None:
-            index = int(progress[INDEX])
-            return _blame(index, Processed(error=f"its worker process {_how_it_ended(await self.close())}"))
+            return await self._died(downloads, int(progress[INDEX]))
+        self._suspects.clear()
         if reply.logs:
             _log(reply)
         return [_with_live_items(result) for result in reply.results] if self._live else [*reply.results]
+
+    async def _died(self, downloads: list[Download], index: int) -> list[Processed | None]:
+        """One death proves nothing against the page in hand: the system may have been short of memory."""
+        code = await self.close()
+        if index >= 0 and not any(suspect is downloads[index] for suspect in self._suspects):
+            self._suspects.append(downloads[index])
+            log.warning("A worker process %s, so it is replaced and its pages run again", _how_it_ended(code))
+            return []
+        self._suspects.clear()
+        return _blame(index, Processed(error=f"its worker process {_how_it_ended(code)}"))
 
     async def close(self) -> int | None:
         """Returns the process's exit code."""

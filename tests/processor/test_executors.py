@@ -122,6 +122,42 @@ async def test_a_worker_that_dies_or_hangs_costs_one_page(hub, misdeed, cause):
     assert_only_page_40_failed(report, items, cause)
 
 
+def die_once(mark):
+    if not mark.exists():
+        mark.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+async def test_a_worker_that_is_killed_once_costs_no_page(hub, tmp_path, caplog):
+    report, items = await crawl(hub.url(), misbehaving(lambda: die_once(tmp_path / "died")), executor="process")
+    assert (report.pages, report.failed, len(items)) == (61, 0, 61)
+    assert "was killed by signal 9" in caplog.text
+
+
+class OnLoading:
+    """A processor that calls `function` in each worker that loads it."""
+
+    def __init__(self, function):
+        self.function = function
+
+    def __reduce__(self):
+        return (lambda function: function() or (lambda page: page.follow(page.links()))), (self.function,)
+
+    def __call__(self, page):
+        raise AssertionError("only its copy runs")
+
+
+async def test_a_worker_that_is_killed_as_it_starts_is_replaced(hub, tmp_path):
+    report, _ = await crawl(hub.url(), OnLoading(lambda: die_once(tmp_path / "died")), executor="process", workers=1)
+    assert (tmp_path / "died").exists()
+    assert (report.pages, report.failed) == (61, 0)
+
+
+async def test_a_worker_that_can_never_start_ends_the_run(hub):
+    with pytest.raises(RuntimeError, match="could not load the processor: it exited with code 7"):
+        await crawl(hub.url(), OnLoading(lambda: os._exit(7)), executor="process", workers=1)
+
+
 async def test_the_deadline_is_for_each_page_and_not_its_batch(hub):
     def parse(page):
         page.follow(page.links())
