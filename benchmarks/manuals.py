@@ -1,13 +1,14 @@
 """nginx on loopback, serving two real manuals under any number of prefixes."""
 
 import gzip
+import os
 import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +22,7 @@ MANUALS = {
 
 _CONFIG = """
 daemon off; worker_processes 1; pid {root}/nginx.pid; error_log /dev/null;
-events {{ worker_connections 4096; }}
+events {{ worker_connections 8192; }}
 http {{
     types {{ text/html html; text/plain txt; }}
     access_log off; sendfile on; tcp_nopush on; keepalive_requests 1000000; open_file_cache max=4000;
@@ -32,6 +33,7 @@ http {{
         listen 127.0.0.1:{https} ssl; root {root}/site; rewrite ^/copy\\d+(/.*)$ $1 break; gzip_static on;
         ssl_certificate {root}/server.pem; ssl_certificate_key {root}/server.pem; ssl_protocols TLSv1.3;
     }}
+    {more}
 }}
 """
 
@@ -47,7 +49,8 @@ class Served:
 
 
 @contextmanager
-def served(manuals: dict[str, Path] = MANUALS) -> Iterator[Served]:
+def served(manuals: dict[str, Path] = MANUALS, more: str = "", sockets: Sequence[int] = ()) -> Iterator[Served]:
+    """`more` is further configuration, and `sockets` are listening descriptors for it to take over."""
     nginx = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
     if not nginx or not all(folder.is_dir() for folder in manuals.values()):
         sys.exit("This needs Debian's nginx-light, postgresql-doc-15 and python3.11-doc")
@@ -65,8 +68,10 @@ def served(manuals: dict[str, Path] = MANUALS) -> Iterator[Served]:
         authority.cert_pem.write_to_path(root / "authority.pem")
         authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(root / "server.pem")
         http, https = free_port(), free_port()
-        (root / "nginx.conf").write_text(_CONFIG.format(root=root, http=http, https=https))
-        with subprocess.Popen([nginx, "-e", "stderr", "-c", root / "nginx.conf"]) as server:
+        (root / "nginx.conf").write_text(_CONFIG.format(root=root, http=http, https=https, more=more))
+        command = [nginx, "-e", "stderr", "-c", root / "nginx.conf"]
+        handed = {"NGINX": "".join(f"{number};" for number in sockets)} if sockets else {}
+        with subprocess.Popen(command, env=os.environ | handed, pass_fds=sockets) as server:
             try:
                 wait_for_port(https)
                 yield Served(f"http://127.0.0.1:{http}", f"https://127.0.0.1:{https}", root / "authority.pem")

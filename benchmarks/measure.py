@@ -32,13 +32,15 @@ def compile_bytecode(*pythons: str | Path) -> None:
         subprocess.run([python, "-W", "ignore", "-c", script, ROOT / "asynccrawl"], check=True)
 
 
-def measure(command: list[str | Path], folder: Path, environment: dict[str, str] | None = None) -> Measured:
+def measure(
+    command: list[str | Path], folder: Path, environment: dict[str, str] | None = None, look_every: float = 0.25
+) -> Measured:
     with tempfile.TemporaryFile() as log:
         began = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, env=os.environ | (environment or {}), stdout=log, stderr=log)
         peaks: dict[int, int] = {}
         ended = threading.Event()
-        watcher = threading.Thread(target=_watch_memory, args=(process.pid, peaks, ended))
+        watcher = threading.Thread(target=_watch_memory, args=(process.pid, peaks, ended, look_every))
         watcher.start()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
@@ -51,9 +53,9 @@ def measure(command: list[str | Path], folder: Path, environment: dict[str, str]
     return Measured(seconds, usage.ru_utime + usage.ru_stime, sum(peaks.values()))
 
 
-def _watch_memory(pid: int, peaks: dict[int, int], ended: threading.Event) -> None:
+def _watch_memory(pid: int, peaks: dict[int, int], ended: threading.Event, every: float) -> None:
     """Reads each process's high-water mark, so that looking seldom misses no peak."""
-    while not ended.wait(0.25):
+    while not ended.wait(every):
         with suppress(psutil.Error, OSError, IndexError):
             for member in [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]:
                 peaks[member] = int(Path(f"/proc/{member}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
