@@ -6,12 +6,11 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
-from pathlib import Path
 from time import monotonic
 
 from ..calls import call, call_optional, describe
 from ..pipelines.output import Batch, Opening, Outage, Output
-from ..pipelines.rejects import DEFAULT_FILE, Rejects
+from ..pipelines.rejects import Rejects, rejects_path
 from ..pipelines.threads import in_thread
 from ..redact import redact
 from ..report import Failure
@@ -108,8 +107,7 @@ class Writer:
         self._outage: str | None = None
 
     async def begin(self, opening: Opening) -> None:
-        path = Path(getattr(self.output, "rejects", None) or DEFAULT_FILE).expanduser().absolute()
-        self._rejects, self._durable = Rejects(path, self.shown, opening.crawl), opening.durable
+        self._rejects, self._durable = Rejects(rejects_path(self.output), self.shown, opening.crawl), opening.durable
         await self._advance(opening.unwritten.start)
         self._dispatcher.on_step.append(self.notify)
 

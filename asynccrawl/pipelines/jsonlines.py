@@ -1,9 +1,13 @@
 """Items in a file, one JSON object to a line."""
 
+import codecs
+import gzip
+import io
+import json
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import BinaryIO
 
 from ..disk import DiskThread
@@ -70,19 +74,17 @@ class JsonLines:
         self._file.keep(*([] if opening.append else [0]))
         if not self._file.size:
             return False
-        with self.path.open("rb") as file:
-            if not self._gzipped:
-                if file.read(2) in (b"\xff\xfe", b"\xfe\xff"):
-                    raise ValueError(f"{self.path} is UTF-16, so JSON Lines cannot be added to it; save it as UTF-8")
-                file.seek(-1, os.SEEK_END)
-                return file.read() != b"\n"
-            last = b"\n"
-            try:
-                for block in _inflate(file):
-                    last = block[-1:] or last
-            except (zlib.error, EOFError):
-                raise ValueError(f"{self.path} is not a whole gzip file, so nothing can be added to it") from None
-            return last != b"\n"
+        try:
+            with gzip.open(self.path) if self._gzipped else self.path.open("rb") as file:
+                _check_first_line(file)
+                # Seeking reads a gzip file to its end, and so finds out whether it is whole.
+                size = file.seek(0, os.SEEK_END)
+                file.seek(max(size - 1, 0))
+                return file.read() not in (b"\n", b"")
+        except (gzip.BadGzipFile, zlib.error, EOFError):
+            raise ValueError(f"Nothing can be added to {self.path}: it is not a whole gzip file") from None
+        except ValueError as error:
+            raise ValueError(f"Nothing can be added to {self.path}: {error}") from None
 
     def _tail_is_from(self, unwritten: Batch) -> bool:
         """Whether all that follows the mark is the start of what the journal has next."""
@@ -101,6 +103,19 @@ class JsonLines:
             except EOFError:
                 pass
         return True
+
+
+def _check_first_line(file: io.BufferedIOBase) -> None:
+    line = next(filter(None, (line.removeprefix(codecs.BOM_UTF8).strip() for line in file)), b"{}")
+    if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise ValueError("it is UTF-16. Save it as UTF-8")
+    if line.startswith(b"["):
+        raise ValueError("it holds a JSON array, and not one object to a line. Give it a name that ends in .json")
+    # The json module, since it takes the NaN that it writes.
+    with suppress(ValueError):
+        if isinstance(json.loads(line.decode()), dict):
+            return
+    raise ValueError("its first line is not a whole JSON object in UTF-8. Name another file")
 
 
 def _text(items: Batch) -> bytes:

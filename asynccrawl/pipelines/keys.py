@@ -37,7 +37,10 @@ def keys_of(items: Batch, key: tuple[str, ...]) -> dict[int, tuple[Any, ...]]:
     return keys
 
 
+def place_name(crawl: str, place: int) -> str:
+    """It is unique among all crawls, and sorts in the journal's order."""
+    return f"{crawl}-{place:012d}"
+
+
 def places_of(items: Batch, crawl: str) -> list[str]:
-    """Names that are unique among all crawls, and that sort in the journal's order."""
-    form = crawl.replace("%", "%%") + "-%012d"
-    return list(map(form.__mod__, range(items.start, items.start + len(items))))
+    return [place_name(crawl, place) for place in range(items.start, items.start + len(items))]

@@ -8,9 +8,11 @@ import msgspec
 from ..items import to_json
 from .appended import naming
 from .keys import places_of
-from .output import Batch
+from .output import Batch, Output
 
-DEFAULT_FILE = "rejected-items.jsonl"
+
+def rejects_path(output: Output) -> Path:
+    return Path(getattr(output, "rejects", None) or "rejected-items.jsonl").expanduser().absolute()
 
 
 class _Record(msgspec.Struct):

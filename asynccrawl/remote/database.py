@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from ..kinds import Kind
@@ -59,6 +60,10 @@ class Database(Protocol):
     folds_case: bool  # of column names
     place_type: str
     table_options: str
+
+    @property
+    def path(self) -> Path | None:
+        """If it is a file."""
 
     async def connect(self, create: bool) -> bool:
         """False if there is no such database, and none was to be made."""

@@ -65,6 +65,7 @@ class Mysql:
         "date": "DATE",
         "bytes": "LONGBLOB",
     }
+    path = None
     keeps_text = False
     folds_case = True
     place_type = "VARCHAR(255) CHARACTER SET ascii COLLATE ascii_bin"

@@ -71,6 +71,7 @@ class Postgres:
         "date": "date",
         "bytes": "bytea",
     }
+    path = None
     keeps_text = folds_case = False
     place_type = 'text COLLATE "C"'
     table_options = ""

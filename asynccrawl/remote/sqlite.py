@@ -64,7 +64,7 @@ class Sqlite:
 
     def __init__(self, path: Path) -> None:
         self.name = f"sqlite:///{path}"
-        self._path = path
+        self.path = path
         self._connection: sqlite3.Connection | None = None
 
     async def connect(self, create: bool) -> bool:
@@ -72,11 +72,11 @@ class Sqlite:
         return await self._call(self._connect, create)
 
     def _connect(self, create: bool) -> bool:
-        is_new = not self._path.exists()
+        is_new = not self.path.exists()
         if is_new and not create:
             return False
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._connection = sqlite3.connect(self._path, timeout=1, isolation_level=None)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._connection = sqlite3.connect(self.path, timeout=1, isolation_level=None)
         self._most_parameters = self._connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
         if is_new:
             # So that someone who reads the table does not hold up the crawl.
@@ -105,10 +105,10 @@ class Sqlite:
             if isinstance(error, _ROW_FAULTS) or str(error).startswith("too many columns"):
                 raise Refusal(str(error)) from None
             if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
-                raise Outage(f"{self._path} is locked by another program") from None
+                raise Outage(f"{self.path} is locked by another program") from None
             if code == sqlite3.SQLITE_FULL:
-                raise OSError(errno.ENOSPC, str(error), str(self._path)) from None
-            raise DatabaseError(f"{self._path}: {error}") from None
+                raise OSError(errno.ENOSPC, str(error), str(self.path)) from None
+            raise DatabaseError(f"{self.path}: {error}") from None
 
     def quote(self, name: str) -> str:
         return double_quoted(name)

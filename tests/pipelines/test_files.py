@@ -145,6 +145,14 @@ async def test_appending_starts_on_a_new_line(name):
     [
         ("a.jsonl.gz", b"{}\n", "not a whole gzip"),
         ("a.jsonl", "{}\n".encode("utf-16"), "UTF-16"),
+        ("a.jsonl.gz", gzip.compress(b"{}\n", mtime=0)[:-3], "not a whole gzip"),
+        ("a.jsonl", b'[{"a": 1}]', "holds a JSON array"),
+        ("a.jsonl", b'\xef\xbb\xbf\r\n [\n{"a": 1}\n]\n', "holds a JSON array"),
+        ("a.jsonl.gz", gzip.compress(b"[]", mtime=0), "holds a JSON array"),
+        ("a.jsonl", b'{\n  "a": 1\n}\n', "first line"),
+        ("a.jsonl", b"a,b\n1,2\n", "first line"),
+        ("a.jsonl", '{"a": "新闻"}\n'.encode("gbk"), "first line"),
+        ("a.json", b'{"a": 1}\n{"a": 2}\n', "not a JSON array"),
         ("a.json", b'{"a": 1}', "not a JSON array"),
         ("a.csv", "标题\n新闻\n".encode("gbk"), "not in UTF-8"),
         ("a.csv", b"a;b\n1;2\n", "semicolons"),
@@ -158,6 +166,39 @@ async def test_nothing_is_appended_to_a_file_of_another_form(name, content, caus
     with pytest.raises(ValueError, match=cause):
         await write(output_named(name), [A], append=True)
     assert Path(name).read_bytes() == content
+
+
+@pytest.mark.parametrize("content", [b"\n", b'\xef\xbb\xbf{"a": NaN}\r\n', b"\n {}\n"])
+async def test_lines_are_appended_to_what_other_programs_write(content):
+    Path("a.jsonl").write_bytes(content)
+    await write(JsonLines("a.jsonl"), [{}], append=True)
+    assert Path("a.jsonl").read_bytes() == content + b"{}\n"
+
+
+@pytest.mark.parametrize(
+    "pipelines",
+    [
+        ["sqlite:///a.db?rejects=a.db"],
+        ["a.jsonl", "sqlite:///a.db?rejects=new/../a.jsonl"],
+        ["sqlite:///a.db?rejects=linked.jsonl", "old.jsonl"],
+        ["sqlite:///a.db?rejects=state.db"],
+        ["rejected-items.jsonl"],
+        ["old.jsonl", "linked.jsonl"],
+        ["a.json", "sqlite:///a.json"],
+        ["a.json", "a.json/"],
+        ["sqlite:///state.db"],
+    ],
+)
+def test_no_file_has_two_roles(pipelines):
+    Path("old.jsonl").touch()
+    os.link("old.jsonl", "linked.jsonl")
+    with pytest.raises(ValueError, match=r"would be both .* a file of its own"):
+        Spider(print, pipelines=pipelines, state="state.db")
+
+
+async def test_tables_may_share_a_database_and_a_file_of_rejects(serve):
+    await emit(serve, [A], *(f"sqlite:///a.db?table={table}&key=none&rejects=r.jsonl" for table in "ab"))
+    assert [line["item"] for line in read_file("r.jsonl")] == [A, A]
 
 
 async def test_appending_keeps_the_columns_of_a_header_with_no_rows():

@@ -12,7 +12,7 @@ import pytest
 
 from asynccrawl import Article, Opening, Outage, Spider, Sql
 from asynccrawl.items import to_json
-from tests.pipelines.targets import batch, emit, read_file, write
+from tests.pipelines.targets import batch, emit, numbered_site, read_file, write
 from tests.servers import QUOTED_PASSWORD
 
 BEIJING = timezone(timedelta(hours=8))
@@ -213,7 +213,7 @@ async def test_a_table_of_the_users_is_filled_once_and_left_in_its_shape(databas
     items = [good[0], *bad, good[1]]
     rejected = await write(Sql(database.name), items)
     assert sorted(rejected) == list(range(1, len(bad) + 1))
-    assert await write(Sql(database.name), [*items, {"n": 9}]) == rejected
+    assert await write(Sql(database.name), [*items, {"n": 9}], unwritten=batch(*items)) == rejected
     rows = [tuple(row.values()) for row in await database.read("n")]
     assert rows == [(1, "5", 12.5, "no"), (2, None, None, "no"), (9, None, None, "no")]
 
@@ -287,11 +287,42 @@ async def test_a_locked_sqlite_file_is_an_outage():
     await output.close()
 
 
-async def test_a_state_that_has_gone_back_in_time_is_not_taken_for_a_repeat(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "own.db")) as connection:
-        connection.execute("CREATE TABLE items (n INTEGER)")
-    url = f"sqlite:///{tmp_path}/own.db"
-    await write(Sql(url), [{"n": 1}, {"n": 2}])
-    await write(Sql(url), [{"n": 1}, {"n": 2}, {"n": 3}])
+@pytest.mark.parametrize("unwritten", [[], [{"n": 2}], [{"n": 9}, {"n": 3}], [{"n": 9}, {"n": 3}, {"n": 4}]])
+async def test_a_table_that_is_ahead_of_the_state_is_refused_at_once(database, unwritten):
+    await database.query("CREATE TABLE items (n INTEGER)")
+    await write(Sql(database.name), [{"n": 1}], [{"n": 2}, {"n": 3}])
+    await write(Sql(database.name), unwritten=batch({"n": 2}, {"n": 3}, {"n": 4}, start=1))
+    await write(Sql(database.name), unwritten=batch(start=3))
     with pytest.raises(ValueError, match="back in time"):
-        await write(Sql(url), batch({"n": 4}, {"n": 5}, start=2))
+        await write(Sql(database.name), unwritten=batch(*unwritten, start=1))
+
+
+@pytest.mark.parametrize("is_the_users", [False, True])
+async def test_a_state_that_lost_commits_loses_no_item(database, is_the_users, serve):
+    server = await serve(numbered_site(6))
+    if is_the_users:
+        await database.query("CREATE TABLE items (id TEXT)")
+
+    def parse(page):
+        page.emit({"id": page.url})
+        page.follow(page.links())
+
+    def run(**options):
+        return Spider(parse, server.url("/0"), pipelines=[database.name], state="s.db", **options).run()
+
+    await run(max_pages=1)
+    older = Path("s.db").read_bytes()
+    await run(max_pages=4)
+    Path("s.db").write_bytes(older)
+    with pytest.raises(ValueError, match="back in time") as raised:
+        await run(max_pages=1)
+    await database.query(str(raised.value).rpartition(": ")[2])
+    assert (await run()).ok
+    stored = await values(database, "id")
+    assert (len(set(stored)), len(stored)) == (6, 10 if is_the_users else 6)
+
+
+async def test_a_node_that_was_taken_over_from_doubles_nothing(database):
+    await database.query("CREATE TABLE items (n INTEGER)")
+    await write(Sql(database.name), [{"n": 1}, {"n": 2}], [{"n": 3}], batch({"n": 1}))
+    assert sorted(await values(database, "n")) == [1, 2, 3]

@@ -11,7 +11,7 @@ from ...remote.database import Database, Refusal
 from ...remote.locate import locate, reach
 from ..keys import Key, take_key
 from ..output import Batch, Opening, Outage
-from .ledger import Ledger
+from .progress import Ledger, refuse_places_ahead
 from .table import Rows, Table, check_name
 from .values import as_json
 
@@ -37,13 +37,19 @@ class Sql:
         for name in (*self.table.split(".", 1), *self.key):
             check_name(name)
         self._database = self._new_database()
+        self.path = self._database.path
         self.name = f"{self._database.name}?table={self.table}"
         refuse_others(options, (*_OPTIONS, *extra_options), self.name)
         self._table: Table | None = None  # as long as there is a connection
 
     async def check(self, opening: Opening) -> None:
-        async with self._visit():
-            pass
+        async with self._visit() as (database, table):
+            if table.shape is None or self.key:
+                return
+            if table.conflict is None:
+                await Ledger(database, self.table, opening.crawl).refuse_if_ahead(opening.unwritten)
+            else:
+                await refuse_places_ahead(database, self.table, opening.crawl, opening.unwritten)
 
     async def open(self, opening: Opening) -> None:
         self._crawl = opening.crawl
