@@ -23,6 +23,7 @@ from .engine.settling import Consumer
 from .engine.stream import ItemStream
 from .hop import Downloader
 from .page import Page, as_request
+from .pipelines.clashes import refuse_clashes
 from .pipelines.named import Pipeline, sort_pipelines
 from .processor.stage import ExecutorChoice
 from .processor.work import Processor, check_processor, is_async
@@ -99,6 +100,7 @@ class Spider:
             if not isinstance(seed, Found):
                 scope.trust(origin_of(seed.url))
         functions, outputs = sort_pipelines(pipelines)
+        refuse_clashes(outputs, getattr(scheduler.store, "path", None))
         self._plan = Plan(
             processor=processor,
             seeds=seeds,
