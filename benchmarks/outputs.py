@@ -15,7 +15,8 @@ import statistics
 import tempfile
 from contextlib import ExitStack, closing
 from dataclasses import asdict
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from time import perf_counter
 
@@ -29,56 +30,56 @@ from asynccrawl import Article, Batch, Opening
 from asynccrawl.engine.writing import BATCH_ITEMS
 from asynccrawl.items import encode
 from asynccrawl.pipelines.named import output_named
+from asynccrawl.scheduler.journal import JOURNAL_BYTES
+from benchmarks.shapes import SHAPES
 from tests import servers
 
 CRAWL = "0123456789abcdef"
-ZONE = timezone(timedelta(hours=8))
 
 
-def articles(count: int) -> list[Article]:
-    """About 1 kB each, mostly Chinese."""
-    chance = random.Random(0)
-    words = ["".join(chr(chance.randrange(0x4E00, 0x5E00)) for _ in range(2)) for _ in range(3000)]
-    now = datetime.now(UTC)
-    return [
-        Article(
-            title="".join(chance.choices(words, k=8)),
-            published_at=datetime(2024, 1, 1, tzinfo=ZONE) + timedelta(minutes=number),
-            url=f"https://news.example.org/{number}.html",
-            author=chance.choice([None, "记者"]),
-            source="新闻网",
-            body="，".join(chance.choices(words, k=chance.randrange(40, 140))),
-            fetched_at=now,
-        )
-        for number in range(count)
-    ]
+def batches(values: list, items: list) -> list[list]:
+    """As large as the journal lets them be, for items like these."""
+    size = min(BATCH_ITEMS, JOURNAL_BYTES * 100 // sum(map(len, map(encode, items[:100]))))
+    return [values[start : start + size] for start in range(0, len(values), size)]
 
 
-def batches(values: list) -> list[list]:
-    return [values[start : start + BATCH_ITEMS] for start in range(0, len(values), BATCH_ITEMS)]
+def as_dict(item: Article | dict) -> dict:
+    return item if isinstance(item, dict) else asdict(item)
 
 
-async def ours(name: str, items: list[Article]) -> float:
-    journal = batches(list(map(encode, items)))
+def flat(item: dict) -> dict:
+    """With its lists and objects as JSON, which is how a cell holds them."""
+    return {
+        name: msgspec.json.encode(value).decode() if isinstance(value, list | dict) else value
+        for name, value in item.items()
+    }
+
+
+async def ours(name: str, items: list) -> float:
+    journal = batches(list(map(encode, items)), items)
     output, opening = output_named(name), Opening(CRAWL, overwrite=True)
     began = perf_counter()
     await output.check(opening)
     await output.open(opening)
     for number, entries in enumerate(journal):
-        await output.write(batch := Batch(number * BATCH_ITEMS, entries))
+        await output.write(batch := Batch(number * len(journal[0]), entries))
         assert not batch.rejected
     await output.close()
     return perf_counter() - began
 
 
-def write_file(kind: str, path: Path, items: list[Article]) -> float:
+def write_file(kind: str, path: Path, items: list) -> float:
     encoder = msgspec.json.Encoder()
-    dicts = list(map(asdict, items))
-    texts = [tuple(item.values()) for item in msgspec.to_builtins(items)]
+    dicts = list(map(as_dict, items))
+    ready = batches(dicts, items)
+    if kind == "csv":
+        texts = [tuple(flat(item).values()) for item in msgspec.to_builtins(items)]
+    elif kind == "parquet":
+        dicts = [flat(item) | ({"tags": item["tags"]} if "tags" in item else {}) for item in dicts]
     began = perf_counter()
     if kind in ("jsonl", "jsonl.gz"):
         with gzip.open(path, "wb", 6) if kind == "jsonl.gz" else path.open("wb") as file:
-            for batch in batches(dicts):
+            for batch in ready:
                 file.write(encoder.encode_lines(batch))
     elif kind == "json":
         path.write_bytes(encoder.encode(dicts))
@@ -96,18 +97,18 @@ def write_file(kind: str, path: Path, items: list[Article]) -> float:
     return perf_counter() - began
 
 
-def rows(items: list[Article], kind: str) -> tuple[list[str], list[list[tuple]]]:
+def rows(items: list, kind: str) -> tuple[list[str], list[list[tuple]]]:
     made = []
     for number, item in enumerate(items):
-        row = msgspec.to_builtins(item) if kind == "sqlite" else asdict(item)
-        for field in () if kind == "sqlite" else ("published_at", "fetched_at"):
+        row = flat(msgspec.to_builtins(item) if kind == "sqlite" else as_dict(item))
+        for field in [name for name, value in row.items() if isinstance(value, datetime)]:
             row[field + "__offset"] = row[field].isoformat()[-6:]
             row[field] = row[field].astimezone(UTC).replace(tzinfo=UTC if kind == "postgresql" else None)
         made.append(row | {"_item": f"{CRAWL}-{number:012d}"})
-    return list(made[0]), batches([tuple(row.values()) for row in made])
+    return list(made[0]), batches([tuple(row.values()) for row in made], items)
 
 
-async def write_sqlite(path: Path, items: list[Article]) -> float:
+async def write_sqlite(path: Path, items: list) -> float:
     names, ready = rows(items, "sqlite")
     began = perf_counter()
     with closing(sqlite3.connect(path)) as connection:
@@ -119,7 +120,7 @@ async def write_sqlite(path: Path, items: list[Article]) -> float:
     return perf_counter() - began
 
 
-async def write_mariadb(database: servers.Database, items: list[Article]) -> float:
+async def write_mariadb(database: servers.Database, items: list) -> float:
     names, ready = rows(items, "mariadb")
     began = perf_counter()
     # With a statement cache, `executemany` uses MariaDB's binary bulk command.
@@ -130,7 +131,7 @@ async def write_mariadb(database: servers.Database, items: list[Article]) -> flo
     return perf_counter() - began
 
 
-async def write_postgresql(database: servers.Database, items: list[Article], copy: bool) -> float:
+async def write_postgresql(database: servers.Database, items: list, copy: bool) -> float:
     names, ready = rows(items, "postgresql")
     marks = ",".join(f"${number + 1}" for number in range(len(names)))
     began = perf_counter()
@@ -144,9 +145,9 @@ async def write_postgresql(database: servers.Database, items: list[Article], cop
     return perf_counter() - began
 
 
-async def write_opensearch(index: servers.Index, items: list[Article]) -> float:
+async def write_opensearch(index: servers.Index, items: list) -> float:
     lines = [b'{"index":{"_id":"%d"}}\n%b\n' % (n, msgspec.json.encode(item)) for n, item in enumerate(items)]
-    bodies = list(map(b"".join, batches(lines)))
+    bodies = list(map(b"".join, batches(lines, items)))
     began = perf_counter()
     async with aiohttp.ClientSession(headers={"Content-Type": "application/x-ndjson"}) as session:
         for body in bodies:
@@ -155,9 +156,7 @@ async def write_opensearch(index: servers.Index, items: list[Article]) -> float:
     return perf_counter() - began
 
 
-async def one_round(
-    kind: str, daemon: servers.Daemon | None, folder: Path, items: list[Article]
-) -> tuple[float, float]:
+async def one_round(kind: str, daemon: servers.Daemon | None, folder: Path, items: list) -> tuple[float, float]:
     """Seconds for the output, and for its driver."""
     if kind == "sqlite":
         names = [f"sqlite:///{folder}/{side}.db" for side in "ab"]
@@ -191,24 +190,32 @@ KINDS = {
 }
 
 
+async def rates(kind: str, daemon: servers.Daemon | None, items: list, rounds: int) -> list[float]:
+    seconds = []
+    # The first round only warms up.
+    for _ in range(rounds + 1):
+        with tempfile.TemporaryDirectory() as folder:
+            seconds.append(await one_round(kind, daemon, Path(folder), items))
+    return [len(items) / statistics.median(side) for side in zip(*seconds[1:], strict=True)]
+
+
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=list(KINDS), metavar="name", help=", ".join(KINDS))
-    parser.add_argument("--items", type=int, default=20_000)
+    parser.add_argument("--shapes", nargs="+", default=list(SHAPES), choices=SHAPES)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of items")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    items = articles(arguments.items)
-    print(f"{'':16}{'items/s':>10}{'driver':>10}{'ratio':>7}")
-    for kind in arguments.kinds:
-        with ExitStack() as stack:
-            daemon = KINDS[kind] and stack.enter_context(KINDS[kind].running())
-            rounds = []
-            # The first round only warms up.
-            for _ in range(arguments.rounds + 1):
-                with tempfile.TemporaryDirectory() as folder:
-                    rounds.append(await one_round(kind, daemon, Path(folder), items))
-        mine, theirs = (len(items) / statistics.median(side) for side in zip(*rounds[1:], strict=True))
-        print(f"{kind:16}{mine:10,.0f}{theirs:10,.0f}{mine / theirs:7.0%}", flush=True)
+    print(f"{'':25}{'items/s':>10}{'driver':>11}{'ratio':>7}")
+    with ExitStack() as stack:
+        needed = dict.fromkeys(filter(None, map(KINDS.__getitem__, arguments.kinds)))
+        daemons = {server: stack.enter_context(server.running()) for server in needed}
+        for shape in arguments.shapes:
+            make, count = SHAPES[shape]
+            items = list(islice(make(random.Random(0)), int(count * arguments.scale)))
+            for kind in arguments.kinds:
+                mine, theirs = await rates(kind, daemons.get(KINDS[kind]), items, arguments.rounds)
+                print(f"{shape:9}{kind:16}{mine:10,.0f}{theirs:11,.0f}{mine / theirs:7.0%}", flush=True)
 
 
 if __name__ == "__main__":
