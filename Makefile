@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench soak
 
 demo: .venv/core
 	$(BIN)/asynccrawl demo
@@ -17,6 +17,9 @@ lint: .venv/dev
 
 bench: .venv/dev .venv-peers/ready
 	$(BIN)/python -m benchmarks.crawl
+
+soak: .venv/dev
+	$(BIN)/python -m benchmarks.soak
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
