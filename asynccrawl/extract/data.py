@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from ..redact import redact
 from .errors import MarkupError, SelectorError
-from .selection import Selection
+
+if TYPE_CHECKING:
+    from .selection import Selection
 
 _WRAPPER = re.compile(r"^\s*(?:/[/*]\s*)?(?:<!\[CDATA\[|<!--)(?:\s*\*/)?|(?:/[/*]\s*)?(?:\]\]>|-->)(?:\s*\*/)?\s*$")
 _OPENGRAPH_TYPES = ("og:", "article:", "book:", "music:", "product:", "profile:", "video:")
@@ -34,7 +36,7 @@ def read_json(text: str, query: str | None, url: str) -> Any:
         raise SelectorError(f"The JMESPath {query!r} failed on {redact(url)}: {error}") from None
 
 
-def json_ld(page: Selection) -> list[dict[str, Any]]:
+def json_ld(page: "Selection") -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     for script in page.css('script[type*="ld+json" i]::text').getall():
         try:
@@ -55,7 +57,7 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
         yield from _objects(value.get("@graph"))
 
 
-def metas(page: Selection) -> dict[str, str]:
+def metas(page: "Selection") -> dict[str, str]:
     """The first content given for each `<meta>` name, in lower case."""
     found: dict[str, str] = {}
     for meta in page.css("meta[content]"):
@@ -67,5 +69,5 @@ def metas(page: Selection) -> dict[str, str]:
     return found
 
 
-def opengraph(page: Selection) -> dict[str, str]:
+def opengraph(page: "Selection") -> dict[str, str]:
     return {name.removeprefix("og:"): value for name, value in metas(page).items() if name.startswith(_OPENGRAPH_TYPES)}

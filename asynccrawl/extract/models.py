@@ -9,7 +9,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..redact import redact
 from ..urls import resolve
@@ -18,8 +18,10 @@ from .errors import FieldError
 from .fields import METADATA_KEY, Rule, type_of
 from .numbers import parse_number
 from .patterns import compile_regex, find_all
-from .selection import Selection
 from .tree import Tree
+
+if TYPE_CHECKING:
+    from .selection import Selection
 
 T = TypeVar("T")
 
@@ -57,7 +59,7 @@ class _Field:
     has_default: bool
 
 
-def build(model: type[T], scope: Selection, tree: Tree, path: str = "") -> T:
+def build(model: type[T], scope: "Selection", tree: Tree, path: str = "") -> T:
     """`path` names the field that holds this model, for errors."""
     values: dict[str, Any] = {}
     for field in _fields(model):  # type: ignore[arg-type]
@@ -80,7 +82,7 @@ def build(model: type[T], scope: Selection, tree: Tree, path: str = "") -> T:
     return model(**values)
 
 
-def _values(field: _Field, scope: Selection, tree: Tree, name: str) -> Iterator[Any]:
+def _values(field: _Field, scope: "Selection", tree: Tree, name: str) -> Iterator[Any]:
     rule = field.rule
     if rule.css is not None:
         scope = scope.css(rule.css)
@@ -101,18 +103,18 @@ def _values(field: _Field, scope: Selection, tree: Tree, name: str) -> Iterator[
             yield _convert(field, text, tree, name)
 
 
-def _texts(rule: Rule, scope: Selection) -> Iterator[str]:
+def _texts(rule: Rule, scope: "Selection") -> Iterator[str]:
     if rule.regex is None:
-        texts = map(Selection.content, scope)
+        texts = (match.content() for match in scope)
     elif rule.css is None and rule.xpath is None:
         return filter(None, map(str.strip, scope.regex(rule.regex).getall()))
     else:
         pattern = compile_regex(rule.regex)
-        texts = (text for match in scope for text in find_all(pattern, match.content(), markup=False))  # type: ignore[assignment]
+        texts = (text for match in scope for text in find_all(pattern, match.content(), markup=False))
     return filter(None, map(str.strip, texts))
 
 
-def _check_not_raised(match: Selection, text: str, tree: Tree, name: str) -> None:
+def _check_not_raised(match: "Selection", text: str, tree: Tree, name: str) -> None:
     """`$5<sup>99</sup>` reads as 599, and the raised digits may be cents, a power or a footnote."""
     raised = match.css("sup").content() if match.starts_with_element() else ""
     if raised.isdecimal() and re.search(rf"\d{raised}(?!\d)", text):
