@@ -7,6 +7,8 @@ from .extract.errors import ExtractionError, FieldError, MarkupError, SelectorEr
 from .extract.selection import Selection
 from .items import Drop
 from .page import Page
+from .redact import printable
+from .redact import redact as redacted
 from .report import Failure, FetchError, Report, Stats, Success
 from .request import Request
 from .response import Response, SavedFile
@@ -34,12 +36,12 @@ if TYPE_CHECKING:
     from .scheduler.bloom import BloomFilter
     from .scheduler.store import StateError
     from .seeds.broker import RabbitSeeds
-    from .seeds.crawl import SeedError
     from .seeds.feed import Feed
     from .seeds.file import SeedFile
     from .seeds.sitemap import Sitemap
     from .seeds.sql import SqlSeeds
     from .site import Site
+    from .source import SeedError
     from .spider import Spider
     from .state import CrawlState
 
@@ -74,7 +76,7 @@ _HOMES = {
     "Recurring": "scheduler.admin",
     "Router": "processor.router",
     "Scheduler": "scheduler",
-    "SeedError": "seeds.crawl",
+    "SeedError": "source",
     "SeedFile": "seeds.file",
     "Site": "site",
     "Sitemap": "seeds.sitemap",
@@ -145,6 +147,8 @@ __all__ = [
     "__version__",
     "general_cause",
     "pick",
+    "printable",
+    "redacted",
     "run_script",
 ]
 

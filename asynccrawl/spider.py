@@ -10,15 +10,13 @@ from typing import Any, Literal
 import aiohttp
 
 from .checks import check_count, check_flags, check_seconds, check_type, checked_url
-from .downloader.http import HttpDownloader
 from .engine.activity import Activity
 from .engine.engine import Engine
 from .engine.events import EVENTS, inside
 from .engine.network import Errands
 from .engine.order import Order
-from .engine.plan import Plan
+from .engine.plan import Plan, checked_downloader
 from .engine.script import run_script
-from .engine.seeding import Seeds, checked_seeds
 from .engine.settling import Consumer
 from .engine.stream import ItemStream
 from .hop import Downloader
@@ -33,6 +31,7 @@ from .scheduler.scheduler import Scheduler, State
 from .scheduler.store import is_shared
 from .scope import Scope
 from .site import Site
+from .source import Seeds, checked_seeds
 from .state import CrawlState
 from .urls import origin_of
 
@@ -106,7 +105,7 @@ class Spider:
             seeds=seeds,
             scope=scope,
             scheduler=scheduler,
-            downloader=_checked_downloader(downloader, concurrency),
+            downloader=checked_downloader(downloader, concurrency),
             functions=functions,
             outputs=outputs,
             listeners=_checked_listeners(listeners),
@@ -247,14 +246,6 @@ def _check_role(role: object, name: str | None, scheduler: Scheduler) -> None:
         store.check_name(name)
     elif role is not None:
         raise ValueError("role needs a state that several machines share, such as state='redis://localhost'")
-
-
-def _checked_downloader(downloader: Any, concurrency: int) -> Downloader:
-    if downloader is None or isinstance(downloader, aiohttp.ClientSession):
-        return HttpDownloader(downloader, concurrency=concurrency)
-    if isinstance(downloader, type) or not callable(getattr(downloader, "download", None)):
-        raise TypeError("downloader must be an aiohttp session, or an object with `async def download(self, hop)`")
-    return downloader  # type: ignore[no-any-return]
 
 
 def _checked_listeners(listeners: Any) -> list[object]:

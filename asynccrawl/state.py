@@ -7,7 +7,6 @@ from time import monotonic
 from typing import Any, Protocol, Self
 
 from .checks import check_count, check_flags, check_type
-from .engine.seeding import Seed, Seeds, checked_seed, checked_seeds, is_endless
 from .page import as_request
 from .redact import redact
 from .report import Stats
@@ -19,8 +18,8 @@ from .scheduler.scheduler import Scheduler, State
 from .scheduler.store import Entry, Order, is_shared
 from .scheduler.unique import ItemKeys
 from .scope import Scope
-from .seeds.crawl import SeedError
 from .site import Site
+from .source import Seed, SeedError, Seeds, checked_seed, checked_seeds, is_endless
 from .urls import absolute, split_userinfo
 
 # Seeds on many hosts touch as many pages of a file in a small batch as in a large one. A slow source is not waited for.

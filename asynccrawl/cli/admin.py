@@ -9,8 +9,7 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from .. import Counts, CrawlState, SeedError, run_script
-from ..redact import printable, redact
+from .. import Counts, CrawlState, SeedError, printable, redacted, run_script
 from . import exits, values
 from .arguments import Parser
 from .logs import logging_to
@@ -114,7 +113,7 @@ def add(argv: Sequence[str]) -> int:
             added = error.added
             faults.extend([str(error), *getattr(error, "__notes__", ())])
         for fault in faults:
-            screen.error(redact(as_options(fault)))
+            screen.error(redacted(as_options(fault)))
         known = added < len(given.get("urls", ())) or not (added or faults)
         hint = " The crawl has seen the rest; --revisit fetches them again." * (known and "revisit" not in given)
         screen.say(f"Added {count(added, 'seed')}.{hint}{await _when(state) if added else ''}")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from time import monotonic
 
-from ..redact import printable
+from .. import printable
 from .scraper import matches
 from .screen import Screen
 from .settings import Values

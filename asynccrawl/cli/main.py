@@ -7,8 +7,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from .. import FetchError, __version__
-from ..redact import redact
+from .. import FetchError, __version__, redacted
 from . import exits
 from .screen import Screen
 from .values import HelpShown, UsageError, nearest
@@ -105,7 +104,7 @@ def _explain(error: Exception, words: list[str]) -> int:
 
     screen, verbose = Screen(), bool({"-v", "--verbose"} & set(words))
     if verbose:
-        screen.say((redact("".join(traceback.format_exception(error))), "dim"))
+        screen.say((redacted("".join(traceback.format_exception(error))), "dim"))
     cause = error.__cause__ if isinstance(error, BrokeOff) and error.__cause__ else error
     expected = isinstance(cause, UsageError | ValueError | OSError | ImportError | StateError | FetchError)
     if isinstance(cause, OSError) and cause.strerror:
@@ -116,7 +115,7 @@ def _explain(error: Exception, words: list[str]) -> int:
         message = f"{type(cause).__name__}: {cause}{' (--verbose shows where)' * (not verbose)}"
     message = "\n".join([message, *getattr(cause, "__notes__", ()), *(error.args if cause is not error else ())])
     wrote_python = words[:1] == ["run"] and any(word.partition(":")[0].endswith(".py") for word in words)
-    screen.error(redact(message if wrote_python or isinstance(error, UsageError) else as_options(message)))
+    screen.error(redacted(message if wrote_python or isinstance(error, UsageError) else as_options(message)))
     if isinstance(error, FetchError):
         return exits.NOTHING_CRAWLED
     return exits.WRONG_USAGE if expected and cause is error else exits.BROKE_OFF

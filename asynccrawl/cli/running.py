@@ -8,8 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from dataclasses import dataclass, field
 
-from .. import CrawlState, Report, Spider, Success, run_script
-from ..redact import redact
+from .. import CrawlState, Report, Spider, Success, redacted, run_script
 from . import exits
 from .logs import logging_to
 from .progress import Progress
@@ -31,7 +30,7 @@ class BrokeOff(Exception):
 
 class _PageLog:
     def on_success(self, success: Success) -> None:
-        page = redact(success.url)
+        page = redacted(success.url)
         logging.getLogger("asynccrawl").debug("%s %s (%s)", success.status, page, count(success.items, "item"))
 
 
@@ -65,7 +64,7 @@ class Run:
                     self.screen.say(f"Standard output was closed, so the crawl ended early. {self._resuming()}")
                 raise
             except Exception as error:
-                log.error("The crawl broke off: %s", redact(str(error)))
+                log.error("The crawl broke off: %s", redacted(str(error)))
                 if spider.stats.pages:
                     raise BrokeOff(self._resuming()) from error
                 raise
@@ -119,7 +118,7 @@ class Run:
         self.screen.say(("Stopped at once", "bold yellow"), f" after {pages}. {self._resuming()}")
 
     def _outputs(self) -> list[str]:
-        return [redact(output) for output in self.given.get("output", ()) if output != "-"]
+        return [redacted(output) for output in self.given.get("output", ()) if output != "-"]
 
     def _resuming(self) -> str:
         if self.python_file:
@@ -131,10 +130,10 @@ class Run:
     def _advice(self, report: Report, causes: Causes, unmatched: dict[str, str]) -> list[str]:
         advice, given = [], self.given
         if unmatched and not unmatched.keys() & {ONLY, ARTICLE}:
-            example = shlex.quote(redact(given["urls"][0])) if given.get("urls") else "URL"
+            example = shlex.quote(redacted(given["urls"][0])) if given.get("urls") else "URL"
             advice.append(f"To try selectors: asynccrawl shell {example}")
         if report.failed > causes.of_seeds and "state" in given:
-            state = self.job_file or shlex.quote(redact(given["state"]))
+            state = self.job_file or shlex.quote(redacted(given["state"]))
             named = f" --name {shlex.quote(given['name'])}" if "name" in given and not self.job_file else ""
             advice.append(f"To list the failures: asynccrawl failures {state}{named}")
         if report.reason == "max_pages":

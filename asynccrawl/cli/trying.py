@@ -11,8 +11,7 @@ from contextlib import redirect_stdout, suppress
 from typing import Any
 from urllib.parse import urljoin
 
-from .. import FetchError, Page, Spider, run_script
-from ..redact import printable, redact
+from .. import FetchError, Page, Spider, printable, redacted, run_script
 from . import exits
 from .arguments import Parser
 from .crawl import run_settings, scraper_for, spider_for
@@ -136,7 +135,7 @@ class _Console(code.InteractiveConsole):
         page = self._page = _fetched(self._spider, url, self._given)
         self.names.update(page=page, css=page.css, xpath=page.xpath)
         about = f"  {volume(len(page.body))}, {count(len(page.links(scope='all')), 'link')}"
-        self._screen.say((f"{page.status} ", "bold green"), redact(page.url), (about, "dim"))
+        self._screen.say((f"{page.status} ", "bold green"), redacted(page.url), (about, "dim"))
 
     def raw_input(self, prompt: str = "") -> str:
         return input(prompt if sys.stdin.isatty() else "")

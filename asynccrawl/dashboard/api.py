@@ -1,22 +1,16 @@
 """The JSON API. docs/dashboard.md lists its routes."""
 
-import logging
+from concurrent.futures import Executor
 from typing import Any, TypeVar
 
 import msgspec
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
-from .. import StateError
-from ..calls import describe, traceback_of
-from ..disk import DiskThread
-from ..redact import redact
+from .errors import refusal
 from .metrics import CONTENT_TYPE, metrics
 from .monitor import Monitor
 from .overview import overview
 from .seeds import add_seeds
-
-log = logging.getLogger("asynccrawl")
 
 T = TypeVar("T")
 
@@ -50,7 +44,7 @@ class _Recurring(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Api:
-    def __init__(self, monitor: Monitor, disk: DiskThread) -> None:
+    def __init__(self, monitor: Monitor, disk: Executor) -> None:
         self._monitor = monitor
         self._disk = disk
 
@@ -128,29 +122,8 @@ class Api:
         return _json(answer)
 
 
-@web.middleware
-async def explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except web.HTTPException as error:
-        return refusal(error.status, error.reason)
-    except (ValueError, msgspec.DecodeError) as error:
-        return refusal(400, str(error))
-    except StateError as error:
-        return refusal(503, str(error))
-    except ConnectionError as error:
-        return refusal(503, describe(error))
-    except Exception as error:
-        log.error("The dashboard could not answer %s:\n%s", redact(request.path), traceback_of(error))
-        return refusal(500, describe(error))
-
-
-def refusal(status: int, message: str) -> web.Response:
-    return _json({"error": redact(message)}, status)
-
-
-def _json(value: Any, status: int = 200) -> web.Response:
-    return web.Response(status=status, body=msgspec.json.encode(value), content_type="application/json")
+def _json(value: Any) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), content_type="application/json")
 
 
 def _query(request: web.Request, shape: type[T]) -> T:

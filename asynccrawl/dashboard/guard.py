@@ -9,7 +9,7 @@ from collections.abc import Container
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from .api import refusal
+from .errors import refusal
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "

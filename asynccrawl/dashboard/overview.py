@@ -7,8 +7,7 @@ from typing import Any
 
 import msgspec
 
-from .. import Activity, Counts, Stats
-from ..redact import printable, redact
+from .. import Activity, Counts, Stats, printable, redacted
 from .monitor import BACKLOGS, Monitor, Stored
 
 DAYS = 30
@@ -70,7 +69,7 @@ def _activity(activity: Activity) -> dict[str, Any]:
 def _clipped(value: Any) -> str:
     text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
     # Secrets are masked before the last cut, which might leave half of one that no longer looks like it.
-    text = (redact if "://" in text else printable)(text[: 4 * _CHARACTERS])
+    text = (redacted if "://" in text else printable)(text[: 4 * _CHARACTERS])
     return text if len(text) <= _CHARACTERS else text[:_CHARACTERS] + "…"
 
 

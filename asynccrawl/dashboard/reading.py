@@ -5,9 +5,7 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 from typing import Generic, TypeVar
 
-from .. import StateError
-from ..calls import describe
-from ..redact import redact
+from .errors import explained
 
 T = TypeVar("T")
 
@@ -50,7 +48,7 @@ class Reading(Generic[T]):
             self.value = await self._read()
             self.at, self.error = began, None
         except Exception as error:
-            self.error = redact(str(error)) if isinstance(error, StateError) else describe(error)
+            self.error = explained(error)
         finally:
             self._task = None
         if changes == self._changes:

@@ -2,7 +2,9 @@
 
 import os
 import tempfile
+from asyncio import wrap_future
 from collections.abc import AsyncIterator
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePath
@@ -10,9 +12,7 @@ from typing import Any
 
 from aiohttp import StreamReader
 
-from .. import Request, SeedError, SeedFile
-from ..disk import DiskThread
-from ..redact import redact
+from .. import Request, SeedError, SeedFile, redacted
 from .monitor import Monitor
 
 MOST_BYTES = 2**30
@@ -25,10 +25,10 @@ class Added:
     problem: str | None = None  # with the lines that gave no seed; the others were added
 
 
-async def add_seeds(monitor: Monitor, body: StreamReader, name: str, fields: dict[str, Any], disk: DiskThread) -> Added:
+async def add_seeds(monitor: Monitor, body: StreamReader, name: str, fields: dict[str, Any], disk: Executor) -> Added:
     """`name` is the uploaded file's. It is only shown, and asked whether it ends in .csv or .tsv."""
     suffix = ".csv" if PurePath(name).suffix.lower() in (".csv", ".tsv") else ".txt"
-    file = await disk.run(partial(tempfile.NamedTemporaryFile, suffix=suffix, delete=False))
+    file = await wrap_future(disk.submit(partial(tempfile.NamedTemporaryFile, suffix=suffix, delete=False)))
     result = Added()
 
     async def good_seeds(source: SeedFile) -> AsyncIterator[Request]:
@@ -37,7 +37,7 @@ async def add_seeds(monitor: Monitor, body: StreamReader, name: str, fields: dic
                 result.read += 1
                 yield seed
         except SeedError as error:
-            result.problem = redact(str(error).replace(file.name, name or "The list"))
+            result.problem = redacted(str(error).replace(file.name, name or "The list"))
 
     try:
         size = 0
@@ -45,8 +45,8 @@ async def add_seeds(monitor: Monitor, body: StreamReader, name: str, fields: dic
             size += len(chunk)
             if size > MOST_BYTES:
                 raise ValueError(f"The list is over {MOST_BYTES >> 20} MiB. Split it, or use `asynccrawl add`")
-            await disk.run(file.write, chunk)
-        await disk.run(file.close)
+            await wrap_future(disk.submit(partial(file.write, chunk)))
+        await wrap_future(disk.submit(file.close))
         seeds = good_seeds(SeedFile(file.name, **fields))
         if monitor.spider is not None and monitor.spider.status == "new":
             # With `fresh=True`, the state is about to be emptied.

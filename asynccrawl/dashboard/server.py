@@ -1,11 +1,13 @@
 """The dashboard's life: listening, and leaving nothing behind."""
 
+import asyncio
 import logging
 import re
 import secrets
 import socket
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from importlib.resources import files
@@ -15,9 +17,8 @@ from urllib.parse import quote
 from aiohttp import web
 
 from .. import CrawlState, Spider
-from ..checks import check_count, check_type
-from ..disk import DiskThread
-from .api import Api, explain_errors
+from .api import Api
+from .errors import explain_errors
 from .guard import Guard, add_headers
 from .monitor import Monitor
 
@@ -39,10 +40,16 @@ class Dashboard:
         port: int = 0,
         token: str | None = None,
     ) -> None:
-        check_type("target", target, (Spider, CrawlState, type(None)), "a Spider or a CrawlState")
-        check_type("host", host, str, "an address such as '127.0.0.1'")
-        check_count("port", port, 0, 65535)
-        check_type("token", token, (str, type(None)), "a string")
+        for name, value, kind, described in (
+            ("target", target, Spider | CrawlState | None, "a Spider or a CrawlState"),
+            ("host", host, str, "an address such as '127.0.0.1'"),
+            ("port", port, int, "a whole number"),
+            ("token", token, str | None, "a string"),
+        ):
+            if not isinstance(value, kind) or isinstance(value, bool):
+                raise TypeError(f"{name} must be {described}, not {type(value).__name__}")
+        if not 0 <= port < 2**16:
+            raise ValueError(f"port must be from 0 to 65535, not {port}")
         if not host.strip():
             raise ValueError("host is empty; to listen on every address, pass '0.0.0.0'")
         if token is not None and not re.fullmatch(r"[!-~]+", token):
@@ -86,9 +93,11 @@ class Dashboard:
         async with AsyncExitStack() as stack:
             self._serving = True
             stack.callback(setattr, self, "_serving", False)
-            disk = DiskThread()
-            stack.push_async_callback(disk.close)
-            assets = await disk.run(_read_assets)
+            # The loop's own executor would leave its threads behind.
+            loop, disk = asyncio.get_running_loop(), stack.enter_context(ThreadPoolExecutor(1, "asynccrawl-dashboard"))
+            # Once this has run the thread is idle, and joining it takes no time.
+            stack.push_async_callback(lambda: loop.run_in_executor(disk, int))
+            assets = await loop.run_in_executor(disk, _read_assets)
             listener = stack.enter_context(await self._bind(disk))
             monitor = await stack.enter_async_context(Monitor(target).running())
 
@@ -105,9 +114,10 @@ class Dashboard:
             self._origin = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
             yield
 
-    async def _bind(self, disk: DiskThread) -> socket.socket:
+    async def _bind(self, disk: Executor) -> socket.socket:
         try:
-            found = await disk.run(partial(socket.getaddrinfo, self._host, self._port, type=socket.SOCK_STREAM))
+            look_up = disk.submit(socket.getaddrinfo, self._host, self._port, type=socket.SOCK_STREAM)
+            found = await asyncio.wrap_future(look_up)
             family, *_, address = min(found, key=lambda one: one[0] != socket.AF_INET)
             return socket.create_server(address, family=family)
         except (OSError, UnicodeError) as error:

@@ -13,12 +13,13 @@ from ..processor.stage import keep_busy, make_workers
 from ..report import Report, Stats
 from ..request import Found, Request
 from ..scheduler.store import Settings, is_shared
+from ..source import Seeds
 from .activity import Watch
 from .events import Events, inside
 from .network import Network
 from .plan import Plan
 from .relay import RelayedOutputs
-from .seeding import Seeder, Seeds
+from .seeding import Seeder
 from .settling import Consumer, Settler
 from .writing import Outputs
 

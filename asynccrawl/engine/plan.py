@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+import aiohttp
 
 from ..downloader.fetcher import Knowledge
+from ..downloader.http import HttpDownloader
 from ..hop import Downloader
 from ..pipelines.named import Function
 from ..pipelines.output import Output
@@ -12,7 +16,7 @@ from ..processor.work import Processor
 from ..scheduler import Scheduler
 from ..scheduler.store import Role
 from ..scope import Scope
-from .seeding import Seeds
+from ..source import Seeds
 
 
 @dataclass(kw_only=True)
@@ -42,3 +46,11 @@ class Plan:
     name: str | None
     cache: Path | None
     knowledge: Knowledge = field(default_factory=Knowledge)
+
+
+def checked_downloader(downloader: Any, concurrency: int) -> Downloader:
+    if downloader is None or isinstance(downloader, aiohttp.ClientSession):
+        return HttpDownloader(downloader, concurrency=concurrency)
+    if isinstance(downloader, type) or not callable(getattr(downloader, "download", None)):
+        raise TypeError("downloader must be an aiohttp session, or an object with `async def download(self, hop)`")
+    return downloader  # type: ignore[no-any-return]

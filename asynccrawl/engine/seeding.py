@@ -4,25 +4,19 @@ import asyncio
 from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
-    AsyncIterator,
     Awaitable,
     Callable,
     Coroutine,
     Iterable,
-    Mapping,
 )
 from time import monotonic
 from typing import Any
 
-from ..checks import checked_url
 from ..page import Page
 from ..request import Found, Request
 from ..scheduler.dispatcher import Dispatcher
 from ..scheduler.intake import Intake
-from ..seeds.crawl import SeedError, reading
-
-Seed = str | Request
-Seeds = Seed | Iterable[Seed | AsyncIterable[Seed]] | AsyncIterable[Seed]
+from ..source import Seed, Seeds, checked_seed, is_endless, parts_of, reading
 
 CHUNK = 256
 # Reading goes past the chunk only while downloaders have nothing to do, as when the seeds so far are on one slow host.
@@ -32,60 +26,6 @@ ROOTS_AWAITED_FOR = 5.0
 
 _STARVED_AFTER = 0.01
 _AT_ONCE = 4096
-
-
-def checked_seed(seed: object) -> Request:
-    if not isinstance(seed, str | Request):
-        raise TypeError(f"seeds are URLs or Requests, not {type(seed).__name__}")
-    if isinstance(seed, str):
-        return Request.restore(checked_url(seed.removeprefix("\ufeff").strip()), 0, None)
-    return type(seed).restore(checked_url(seed.url), 0, seed.fields())
-
-
-def is_endless(seeds: object) -> bool:
-    return getattr(seeds, "endless", None) is True
-
-
-class Mixed:
-    """A list that holds sources. A crawl reads its parts side by side; anything else reads them in turn."""
-
-    def __init__(self, listed: list[Request], sources: list[AsyncIterable[Seed]]) -> None:
-        self.listed = listed
-        self.sources = sources
-        self.endless = any(map(is_endless, sources))
-
-    async def __aiter__(self) -> AsyncIterator[Seed]:
-        for request in self.listed:
-            yield request
-        fault = None
-        for source in self.sources:
-            try:
-                async for seed in source:
-                    yield seed
-            except SeedError as error:
-                # One source's bad line does not cost the seeds of the next.
-                if fault:
-                    fault.add_note(str(error))
-                fault = fault or error
-        if fault:
-            raise fault
-
-
-def _parts(seeds: Seeds) -> list[Seeds]:
-    return [seeds.listed, *seeds.sources] if isinstance(seeds, Mixed) else [seeds]
-
-
-def checked_seeds(seeds: object) -> list[Request] | Iterable[Seed] | AsyncIterable[Seed]:
-    """Seeds that are already in memory are checked now, and become a list. Others are left to be read lazily."""
-    if isinstance(seeds, str | Request):
-        return [checked_seed(seeds)]
-    if isinstance(seeds, list | tuple | set | frozenset):
-        listed = [checked_seed(seed) for seed in seeds if not hasattr(seed, "__aiter__")]
-        sources = [seed for seed in seeds if hasattr(seed, "__aiter__")]
-        return Mixed(listed, sources) if sources else listed
-    if isinstance(seeds, bytes | Mapping) or not isinstance(seeds, Iterable | AsyncIterable):
-        raise TypeError(f"seeds must be a URL, a Request, or an iterable of them, not {type(seeds).__name__}")
-    return seeds
 
 
 class Seeder:
@@ -123,13 +63,13 @@ class Seeder:
     def start(self, seeds: Seeds) -> None:
         """What was added before the run is read beside the spider's own seeds, which may never end."""
         self._started = True
-        own = _parts(seeds)
+        own = parts_of(seeds)
         self._roots_open = len(own)
         self._dispatcher.holds += len(own) - 1
         self._dispatcher.sowing = sum(map(self._is_read_first, own))
         for part in own:
             self._spawn(self._feed_own(part))
-        self._added[:] = [part for added in self._added for part in _parts(added)]
+        self._added[:] = [part for added in self._added for part in parts_of(added)]
         for added in self._added:
             self._open(added, self._on_error)
 
@@ -144,7 +84,7 @@ class Seeder:
 
     async def add(self, seeds: Seeds) -> None:
         """Returns once the store holds the seeds, apart from those of a source that never ends."""
-        parts = _parts(seeds)
+        parts = parts_of(seeds)
         self._added += parts
         if self._started and not self._dispatcher.stopping:
             errors: list[Exception] = []

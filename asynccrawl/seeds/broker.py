@@ -9,7 +9,7 @@ from ..remote.address import Address, refuse_others, take_option
 from ..remote.amqp import OPTIONS, Broker, checked_name
 from ..remote.outage import Outage
 from ..request import Request
-from .crawl import Crawl
+from ..source import Crawl
 from .entries import BLANKS, Template
 from .rounds import Patience, Requests, in_rounds
 

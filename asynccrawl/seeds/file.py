@@ -13,7 +13,7 @@ from typing import Any
 from ..checks import check_type
 from ..disk import DiskThread
 from ..request import Request
-from .crawl import Crawl, SeedError
+from ..source import Crawl, SeedError
 from .entries import BLANKS, Template
 from .layout import LINES_SEARCHED, Layout, find_layout, is_comment
 from .lines import Lines

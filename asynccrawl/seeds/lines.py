@@ -9,7 +9,7 @@ from collections import deque
 from pathlib import Path
 
 from ..disk import DiskThread
-from .crawl import SeedError
+from ..source import SeedError
 
 _PIECE = 2**16
 _LONGEST_LINE = 2**24

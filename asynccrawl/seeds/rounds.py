@@ -5,16 +5,13 @@ import logging
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from time import monotonic
-from typing import TYPE_CHECKING
 
 from ..checks import check_seconds
 from ..page import Page
 from ..redact import redact
 from ..request import Request
-from .crawl import Crawl, SeedError, reading
-
-if TYPE_CHECKING:
-    from ..spider import Spider
+from ..source import Crawl, SeedError, reading
+from ..spider import Spider
 
 log = logging.getLogger("asynccrawl")
 
@@ -77,8 +74,6 @@ class _Reader:
         if crawl := reading.get():
             return await crawl.fetch(request)
         if self._spider is None:
-            from ..spider import Spider
-
             self._spider = Spider(lambda page: None)
         return await self._spider.fetch(request)
 

@@ -10,8 +10,8 @@ from ..checks import check_type, checked_url
 from ..redact import redact
 from ..report import FetchError
 from ..request import Request
+from ..source import Crawl
 from ..urls import absolute
-from .crawl import Crawl
 from .entries import Template, found
 from .listing import Listing, moment_of, read_listing
 from .rounds import Requests, checked_poll, in_rounds

@@ -16,7 +16,7 @@ from ..remote.address import refuse_others
 from ..remote.database import DatabaseError, Refusal
 from ..remote.locate import locate, reach
 from ..remote.outage import Outage
-from .crawl import Crawl, SeedError
+from ..source import Crawl, SeedError
 from .entries import Template, url_column
 from .rounds import Patience, Requests, checked_poll, in_rounds
 
