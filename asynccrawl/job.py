@@ -1,6 +1,8 @@
 """A request on its way through a crawl: the values that the stages hand to each other."""
 
-from typing import Any
+from collections.abc import Sequence
+from operator import countOf
+from typing import Any, TypeGuard
 
 from msgspec import Struct
 
@@ -114,3 +116,8 @@ class Processed(Struct, array_like=True, gc=False):
     lost_session: bool = False
     error: str | None = None
     traceback: str | None = None
+
+
+def are_plain(links: Sequence[object]) -> TypeGuard[list[str]]:
+    """Whether all are bare URLs, as most pages' links are."""
+    return countOf(map(type, links), str) == len(links)

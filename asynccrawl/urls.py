@@ -12,9 +12,6 @@ from urllib.parse import quote, unquote
 
 import can_ada
 
-# What a URL parser strips from both ends of its input.
-EDGE_SPACE = "".join(map(chr, range(0x21)))
-
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUERY_SAFE = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in "\"#'<>")

@@ -4,9 +4,11 @@ aiohttp can do this itself, but takes a stream that was cut short for a whole on
 """
 
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+# Twice as fast as the standard library's, with the same interface.
+from zlib_ng import zlib_ng as zlib
 
 from ..hop import Fault
 
@@ -23,7 +25,7 @@ def gunzip_small(raw: bytes) -> bytes | None:
     stream = zlib.decompressobj(_GZIP)
     try:
         body = stream.decompress(raw, _PIECE)
-    except zlib.error:
+    except zlib.error:  # type: ignore[misc]
         return None
     return body if stream.eof and not stream.unused_data else None
 

@@ -11,7 +11,7 @@ from w3lib.encoding import html_encoding, html_to_unicode
 from ..urls import host_of
 from . import data
 from .css import compile_css
-from .links import Patterns, Scope, choose, references, resolve_all
+from .links import Patterns, Scope, choice, references, resolve_all
 from .media import Kind, declared_kind, sniffed_kind
 from .patterns import Pattern, compile_regex, find_all
 from .selection import Selection
@@ -106,8 +106,8 @@ class Document:
         """
         tree = self._tree()
         found = self._references() if within is None else self._select(within).css("a, area").hrefs()
-        urls = resolve_all(found, self.base_url, tree.encoding)
-        self._last_links = choose(urls, allow, deny, scope, self._site or host_of(self.url))
+        wanted = choice(allow, deny, scope, self._site or host_of(self.url))
+        self._last_links = [*filter(None, dict.fromkeys(resolve_all(found, self.base_url, tree.encoding, wanted)))]
         return self._last_links.copy()
 
     def json(self, query: str | None = None) -> Any:

@@ -8,13 +8,15 @@ from typing import Any, Literal
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from ..urls import EDGE_SPACE, absolute, domain_of, host_of, hostname_of
+from ..urls import absolute, domain_of, host_of, hostname_of
 from .patterns import Pattern, compile_regex
 from .refresh import META, read_refresh
 from .tree import Node, Tree, attributes, lexbor
 
 Patterns = Pattern | Iterable[Pattern]
 Scope = Literal["host", "domain", "all"]
+Wanted = Callable[[str], object]
+Memory = dict[str, str | None]
 
 _NOT_LINKS = f"frame[src], {META}"
 _MAX_REMEMBERED = 65_536
@@ -68,72 +70,80 @@ def _hrefs(tree: Tree, root: Node) -> list[str]:
     return found
 
 
-def resolve_all(references: Sequence[str], base: str, encoding: str) -> list[str | None]:
+def resolve_all(references: Sequence[str], base: str, encoding: str, wanted: Wanted | None = None) -> list[str | None]:
     """`absolute` for each reference, in order, leaving out those that differ from an earlier one only in the fragment.
 
-    A site's pages share most of their links, so answers are remembered: for the origin if they depend on nothing more,
-    and otherwise for the folder.
+    A URL that is not `wanted` gives None too. A site's pages share most of their links, so answers are remembered: for
+    the origin if they depend on nothing more, and otherwise for the folder.
     """
-    for_origin, for_folder = _memories(base.partition("?")[0].rpartition("/")[0], encoding)
+    for_origin, for_folder = _memories(base.partition("?")[0].rpartition("/")[0], encoding, wanted)
     urls: list[str | None] = []
     for reference in {reference.partition("#")[0]: None for reference in references}:
-        url = (for_folder.get(reference) or for_origin.get(reference)) if reference else base
-        if url is None:
-            if reference[-1] <= " ":
-                # A space is kept before a fragment and stripped at the end, so here the fragment matters.
-                return [absolute(whole, base, encoding) for whole in dict.fromkeys(references)]
+        if reference in for_folder:
+            urls.append(for_folder[reference])
+        elif reference in for_origin:
+            urls.append(for_origin[reference])
+        elif not reference:
+            urls.append(base if wanted is None or wanted(base) else None)
+        elif reference[-1] <= " ":
+            # A space is kept before a fragment and stripped at the end, so here the fragment matters.
+            urls = [absolute(whole, base, encoding) for whole in dict.fromkeys(references)]
+            return [url if url and (wanted is None or wanted(url)) else None for url in urls]
+        else:
             url = absolute(reference, base, encoding)
-            if url and len(url) + len(reference) <= _MAX_REMEMBERED_LENGTH and _may_remember(reference):
+            urls.append(url := url if url and (wanted is None or wanted(url)) else None)
+            # One that may have no path (`?page=2`, `http:?page=2`) needs more than the folder.
+            last = reference.partition("?")[0][-1:]
+            if last > " " and last != ":" and len(reference) + len(url or "") <= _MAX_REMEMBERED_LENGTH:
                 (for_origin if reference.startswith(("/", "http://", "https://")) else for_folder)[reference] = url
-        urls.append(url)
+                if next(_remembered) % _MAX_REMEMBERED == 0:
+                    _memories.cache_clear()
+                    _origin_memory.cache_clear()
     return urls
 
 
 @lru_cache(maxsize=1024)
-def _memories(folder: str, encoding: str) -> tuple[dict[str, str], dict[str, str]]:
-    return _origin_memory("/".join(folder.split("/", 3)[:3]), encoding), {}
+def _memories(folder: str, encoding: str, wanted: Wanted | None) -> tuple[Memory, Memory]:
+    return _origin_memory("/".join(folder.split("/", 3)[:3]), encoding, wanted), {}
 
 
 @lru_cache(maxsize=256)
-def _origin_memory(origin: str, encoding: str) -> dict[str, str]:
+def _origin_memory(origin: str, encoding: str, wanted: Wanted | None) -> Memory:
     return {}
 
 
-def _may_remember(reference: str) -> bool:
-    """Not a reference that may have no path (`?page=2`, `http:?page=2`), which needs more than the folder."""
-    if next(_remembered) % _MAX_REMEMBERED == 0:
-        _memories.cache_clear()
-        _origin_memory.cache_clear()
-    path = reference.partition("?")[0].rstrip(EDGE_SPACE)
-    return path[-1:] not in ("", ":")
+def choice(allow: Patterns | None, deny: Patterns | None, scope: Scope, site: str) -> Wanted:
+    """A test for URLs that are in `scope` as seen from the host `site`, match `allow` and do not match `deny`."""
+    return _choice(_hashable(allow), _hashable(deny), scope, site)
 
 
-def choose(
-    urls: Iterable[str | None], allow: Patterns | None, deny: Patterns | None, scope: Scope, site: str
-) -> list[str]:
-    """The distinct URLs that are in `scope` as seen from the host `site`, match `allow` and do not match `deny`."""
-    chosen = list(filter(None, dict.fromkeys(urls)))
-    if scope == "host":
-        bare = site.removeprefix("www.")
-        own = (f"https://{site}/", f"http://{site}/")
-        chosen = [
-            url for url in chosen if url.startswith(own) or (bare in url and host_of(url).removeprefix("www.") == bare)
-        ]
-    elif scope == "domain":
-        domain = domain_of(hostname_of(site))
-        chosen = [url for url in chosen if domain_of(hostname_of(host_of(url))) == domain]
-    elif scope != "all":
+def _hashable(patterns: Patterns | None) -> tuple[Pattern, ...] | None:
+    if patterns is None:
+        return None
+    return (patterns,) if isinstance(patterns, (str, re.Pattern)) else tuple(patterns)
+
+
+@lru_cache(maxsize=256)
+def _choice(allow: tuple[Pattern, ...] | None, deny: tuple[Pattern, ...] | None, scope: Scope, site: str) -> Wanted:
+    """The same arguments give the same function, under which its answers are remembered."""
+    if scope not in ("host", "domain", "all"):
         raise ValueError(f"scope must be 'host', 'domain' or 'all', not {scope!r}")
-    if allow is not None:
-        chosen = list(filter(_matcher(allow), chosen))
-    if deny is not None:
-        denied = _matcher(deny)
-        chosen = [url for url in chosen if not denied(url)]
-    return chosen
+    allowed, denied = _matcher(allow), _matcher(deny)
+    own, bare = (f"https://{site}/", f"http://{site}/"), site.removeprefix("www.")
+    domain = domain_of(hostname_of(site)) if scope == "domain" else None
+
+    def wanted(url: str) -> object:
+        if scope != "all" and not url.startswith(own):
+            host = host_of(url)
+            if host.removeprefix("www.") != bare if domain is None else domain_of(hostname_of(host)) != domain:
+                return False
+        return (allowed is None or allowed(url)) and not (denied and denied(url))
+
+    return wanted
 
 
-def _matcher(patterns: Patterns) -> Callable[[str], object]:
-    if isinstance(patterns, str | re.Pattern):
-        return compile_regex(patterns).search
-    compiled = [compile_regex(pattern) for pattern in patterns]
-    return lambda url: any(pattern.search(url) for pattern in compiled)
+def _matcher(patterns: tuple[Pattern, ...] | None) -> Wanted | None:
+    if patterns is None:
+        return None
+    searches = [compile_regex(pattern).search for pattern in patterns]
+    return searches[0] if len(searches) == 1 else lambda url: any(search(url) for search in searches)

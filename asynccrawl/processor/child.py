@@ -10,14 +10,15 @@ import socket
 import struct
 import sys
 import threading
+from collections.abc import Iterator
 from time import monotonic
 from typing import Any, BinaryIO
 
 import msgspec
 
 from ..calls import traceback_of
-from ..job import Processed
-from .shipping import ship, unpack_downloads, unship
+from ..job import Download, Processed
+from .shipping import ship, unpack_download, unship
 from .work import failure, keep_heap_warm, process
 
 LENGTH = struct.Struct("<Q")
@@ -26,6 +27,9 @@ LENGTH = struct.Struct("<Q")
 INDEX, SINCE, PROGRESS_SIZE = 0, 1, 16
 # The rest carries batches. A socket holds only 200 kB, so the worker would wait for each piece of a large one.
 TRAY_SIZE = 16 * 2**20
+# A batch: for each page its length on the tray, or the page itself if the tray had no room for it.
+Order = list[int | bytes]
+_decode_order = msgspec.msgpack.Decoder(Order).decode
 
 
 class Setup(msgspec.Struct):
@@ -109,10 +113,7 @@ def _serve(channel: socket.socket, incoming: BinaryIO, shared: memoryview) -> No
     reply([])
     while True:
         results = []
-        message = _read(incoming)
-        # A message that is only a length points to the tray.
-        batch = unpack_downloads(tray[: LENGTH.unpack(message)[0]] if len(message) == LENGTH.size else message)
-        for index, download in enumerate(batch):
+        for index, download in enumerate(_downloads(_decode_order(_read(incoming)), tray)):
             progress[SINCE], progress[INDEX] = monotonic(), index
             result = process(processor, download, setup.live)
             if setup.live and result.items:
@@ -123,6 +124,12 @@ def _serve(channel: socket.socket, incoming: BinaryIO, shared: memoryview) -> No
             results.append(result)
         progress[SINCE] = math.inf
         reply(results)
+
+
+def _downloads(order: Order, tray: memoryview) -> Iterator[Download]:
+    end = 0
+    for page in order:
+        yield unpack_download(tray[end : (end := end + page)] if isinstance(page, int) else page)
 
 
 def _read(incoming: BinaryIO) -> bytes:

@@ -19,8 +19,8 @@ from typing import BinaryIO
 import msgspec
 
 from ..job import Download, Processed
-from .child import INDEX, LENGTH, PROGRESS_SIZE, SINCE, TRAY_SIZE, Reply, Setup
-from .shipping import pack_downloads, unship
+from .child import INDEX, LENGTH, PROGRESS_SIZE, SINCE, TRAY_SIZE, Order, Reply, Setup
+from .shipping import pack, unship
 from .work import failure, overdue
 
 log = logging.getLogger("asynccrawl")
@@ -117,11 +117,7 @@ class ProcessWorker:
         progress = self._progress
         progress[SINCE], progress[INDEX] = monotonic(), -1
         self._busy = True
-        message = pack_downloads(downloads)
-        if len(message) <= TRAY_SIZE:
-            self._shared[PROGRESS_SIZE : PROGRESS_SIZE + len(message)] = message
-            message = LENGTH.pack(len(message))
-        answer = self._channel.ask(message)
+        answer = self._channel.ask(self._serve(downloads))
         while not answer.done():
             index, waited = int(progress[INDEX]), max(0.0, monotonic() - progress[SINCE])
             if waited >= self._timeout:
@@ -136,6 +132,19 @@ class ProcessWorker:
         if reply.logs:
             _log(reply)
         return [_with_live_items(result) for result in reply.results] if self._live else [*reply.results]
+
+    def _serve(self, downloads: list[Download]) -> bytes:
+        """Lay the pages on the tray, one at a time so that each is copied while the CPU's cache still holds it."""
+        tray, room = self._shared, TRAY_SIZE
+        tray.seek(PROGRESS_SIZE)
+        order: Order = []
+        for packed in map(pack, downloads):
+            if len(packed) <= room:
+                room -= len(packed)
+                order.append(tray.write(packed))
+            else:
+                order.append(packed)
+        return pack(order)
 
     async def _died(self, downloads: list[Download], index: int) -> list[Processed | None]:
         """One death proves nothing against the page in hand: the system may have been short of memory."""

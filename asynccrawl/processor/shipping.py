@@ -41,5 +41,5 @@ def _flatten(value: Any) -> Any:
     raise TypeError(f"{type(value).__name__} cannot be sent to a worker")
 
 
-pack_downloads = msgspec.msgpack.Encoder(enc_hook=_flatten).encode
-unpack_downloads = msgspec.msgpack.Decoder(list[Download], dec_hook=lambda kind, value: kind(value)).decode
+pack = msgspec.msgpack.Encoder(enc_hook=_flatten).encode
+unpack_download = msgspec.msgpack.Decoder(Download, dec_hook=lambda kind, value: kind(value)).decode

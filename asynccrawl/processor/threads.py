@@ -12,7 +12,7 @@ from time import monotonic
 
 from ..job import Download, Processed
 from ..redact import redact
-from .shipping import pack_downloads, ship, unpack_downloads, unship
+from .shipping import pack, ship, unpack_download, unship
 from .work import Processor, overdue, process
 
 log = logging.getLogger("asynccrawl")
@@ -127,7 +127,7 @@ class RemoteWorker:
         self._executor = executor
 
     async def run(self, downloads: list[Download]) -> list[Processed | None]:
-        future = self._executor.submit(_run_remotely, self._shipped, pack_downloads(downloads), self._live)
+        future = self._executor.submit(_run_remotely, self._shipped, [*map(pack, downloads)], self._live)
         try:
             async with asyncio.timeout(self._timeout):
                 results: list[Processed | None] = unship(await asyncio.wrap_future(future))
@@ -144,6 +144,6 @@ class RemoteWorker:
 _unship_once = lru_cache(maxsize=8)(unship)
 
 
-def _run_remotely(shipped: bytes, packed: bytes, live: bool) -> bytes:
+def _run_remotely(shipped: bytes, packed: list[bytes], live: bool) -> bytes:
     processor = _unship_once(shipped)
-    return ship([process(processor, download, live) for download in unpack_downloads(packed)])
+    return ship([process(processor, download, live) for download in map(unpack_download, packed)])

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..calls import describe, traceback_of
 from ..items import encode
-from ..job import Download, Processed
+from ..job import Download, Processed, are_plain
 from ..page import Page, PageFailed
 from ..request import Request
 
@@ -49,6 +49,8 @@ def results_of(page: Page, returned: Any, live: bool) -> Processed:
 
 
 def _links(followed: list[str | Request]) -> list[str | tuple[str, dict[str, Any]]]:
+    if are_plain(followed):
+        return [*followed]
     return [link if isinstance(link, str) else (link.url, link.fields()) for link in followed]
 
 

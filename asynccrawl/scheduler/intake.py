@@ -1,18 +1,20 @@
 """Turning seeds and links into a store's entries."""
 
 import logging
+from itertools import filterfalse
 from typing import Any
 
 from xxhash import xxh3_128_digest
 
-from ..job import Job
+from ..job import Job, are_plain
 from ..redact import redact
 from ..report import Stats
 from ..request import Request
 from ..scope import EXPLANATIONS, Scope
 from ..urls import host_of
+from .memory import MemoryStore
 from .scheduler import Scheduler
-from .store import Done, Entry
+from .store import Done, Entry, Seen
 
 log = logging.getLogger("asynccrawl")
 
@@ -31,6 +33,8 @@ class Intake:
         self._stock = kind.push is Scheduler.push and kind.key is Scheduler.key and "push" not in vars(scheduler)
         # Plain links that the store is known to have seen. Most links of most pages stop here.
         self._recent: set[str] = set()
+        # A store in memory can be asked at once, which spares a large crawl an Entry for each of its other duplicates.
+        self._seen: Seen = scheduler.store.seen if isinstance(scheduler.store, MemoryStore) else set()
 
     def key(self, request: Request) -> bytes:
         return xxh3_128_digest(self._scheduler.key(request))
@@ -52,26 +56,38 @@ class Intake:
         return [entry for request in pushed if isinstance(entry := self._entry(request, True), Entry)]
 
     def links(self, links: list[str | tuple[str, dict[str, Any]]], depth: int) -> list[Entry]:
+        if self._stock and are_plain(links):
+            return self._plain_links(links, depth)
         entries = []
-        too_deep = self._max_depth is not None and depth > self._max_depth
-        recent, stats = self._recent, self._stats
         for link in links:
-            if not (self._stock and type(link) is str):
+            if self._stock and type(link) is str:
+                entries += self._plain_links([link], depth)
+            else:
                 url, fields = (link, None) if isinstance(link, str) else link
                 entries += self._through_policy(Request.restore(url, depth, fields), False)[0]
-            elif too_deep:
-                stats.refuse("depth")
-            elif link in recent:
-                stats.duplicates += 1
-            elif refusal := self._scope.refusal(link, host := host_of(link)):
+        return entries
+
+    def _plain_links(self, urls: list[str], depth: int) -> list[Entry]:
+        stats, seen = self._stats, self._seen
+        if urls and self._max_depth is not None and depth > self._max_depth:
+            stats.refuse("depth", len(urls))
+            return []
+        entries, refused = [], 0
+        for url in filterfalse(self._recent.__contains__, urls):
+            key = xxh3_128_digest(url.encode())
+            if key in seen:
+                self._recent.add(url)
+            elif refusal := self._scope.refusal(url, host := host_of(url)):
                 stats.refuse(refusal)
+                refused += 1
             else:
-                entries.append(Entry(xxh3_128_digest(link.encode()), host, Job(link, depth)))
+                entries.append(Entry(key, host, Job(url, depth)))
+        stats.duplicates += len(urls) - len(entries) - refused
+        if len(self._recent) > _MAX_RECENT:
+            self._recent.clear()
         return entries
 
     def stored(self, done: Done) -> None:
-        if len(self._recent) > _MAX_RECENT:
-            self._recent.clear()
         self._recent.update([entry.job.url for entry in done.entries if entry.job.fields is None])
 
     def _through_policy(self, request: Request, own: bool) -> tuple[list[Entry], str | None]:
