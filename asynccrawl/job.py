@@ -23,6 +23,7 @@ class Job(Struct, array_like=True, omit_defaults=True, gc=False):
     hops: list[str] | None = None  # where redirects have led so far
     as_get: bool = False  # a redirect has replaced the method and dropped the body
     key: bytes | None = None  # a store's own note of which recurring request, or which `revisit` seed, this is
+    set_cookies: list[tuple[str, bytes]] | None = None  # URL and line, where a redirect has set one of its own cookies
 
     @classmethod
     def of(cls, request: Request, seed: bool = False) -> "Job":

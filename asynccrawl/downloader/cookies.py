@@ -52,17 +52,14 @@ class CookieJar:
             cookie
             for domain in _domains(hostname)
             for cookie in self.by_domain.get(domain, ())
-            if (domain == hostname or not cookie.host_only)
-            and (cookie.expires is None or cookie.expires > now)
-            and _path_matches(path, cookie.path)
-            and (not cookie.secure or url.startswith("https:"))
+            if (cookie.expires is None or cookie.expires > now) and _goes_to(cookie, domain == hostname, path, url)
         ]
         return sorted(found, key=lambda cookie: -len(cookie.path))
 
     def header(self, url: str, given: str | None, fallback: Iterable[tuple[str, str]]) -> str:
         """The Cookie header: a request's own, then the jar's, then a site's. The first of these to use a name wins."""
         pairs = [given] if given else []
-        own = {pair.partition("=")[0].strip() for pair in (given or "").split(";") if given}
+        own = set(map(_name_of, given.split(";"))) if given else set()
         taken = set(own)
         for cookie in self.matching(url):
             name, value = (part.decode(errors="surrogateescape") for part in (cookie.name, cookie.value))
@@ -95,6 +92,37 @@ class CookieJar:
             del self.by_domain[domain]
         if self.on_change:
             self.on_change(COOKIE_FACT + domain, msgspec.msgpack.encode(cookies) if cookies else None)
+
+
+def aimed_at(given: str, url: str, lines: Iterable[str]) -> list[tuple[str, bytes]]:
+    """Those of a response's Set-Cookie lines that name a cookie of the header `given`, as a job keeps them."""
+    own = set(map(_name_of, given.split(";")))
+    return [(url, line.encode(errors="surrogateescape")) for line in lines if _name_of(line) in own]
+
+
+def renewed(given: str, url: str, set_cookies: list[tuple[str, bytes]]) -> str:
+    """A request's own Cookie header after its redirects. The jar cannot tell, since other requests write to it too."""
+    pairs, hostname = [pair.strip() for pair in given.split(";")], hostname_of(host_of(url))
+    for source, line in set_cookies:
+        if parsed := _parse(source, line.decode(errors="surrogateescape")):
+            domain, cookie = parsed
+            if is_within(hostname, domain) and _goes_to(cookie, domain == hostname, _path_of(url), url):
+                name, value = (part.decode(errors="surrogateescape") for part in (cookie.name, cookie.value))
+                place = next((index for index, pair in enumerate(pairs) if _name_of(pair) == name), len(pairs))
+                pairs[place : place + 1] = [f"{name}={value}"] * (cookie.expires is None or cookie.expires > time())
+    return "; ".join(pairs)
+
+
+def _name_of(pair: str) -> str:
+    return pair.partition("=")[0].strip()
+
+
+def _goes_to(cookie: Cookie, is_own_host: bool, path: str, url: str) -> bool:
+    return (
+        (is_own_host or not cookie.host_only)
+        and _path_matches(path, cookie.path)
+        and (not cookie.secure or url.startswith("https:"))
+    )
 
 
 def _parse(url: str, line: str) -> tuple[str, Cookie] | None:

@@ -75,7 +75,7 @@ class Exchange:
             may_refresh = "Refresh" in headers or (len(body) <= STUB_BYTES and b"refresh" in body.lower())
             if may_refresh and not (asset or response.file) and (url := refresh_target(download)):
                 stats.redirects += 1
-                return redirects.go_to(job, url, status, as_get=True)
+                return redirects.go_to(job, url, status, as_get=True, cookie_lines=headers.getall("Set-Cookie", ()))
             return download
         if redirects.is_redirect(response):
             stats.redirects += 1

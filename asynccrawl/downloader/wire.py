@@ -14,7 +14,7 @@ from ..scope import Scope, is_same_origin_or_upgrade
 from ..site import public_headers
 from ..urls import host_of, origin_of, split_userinfo
 from .cache import DENIALS, DiskCache, MemoryCache, ask_if_changed, cache_key, refreshed
-from .cookies import CookieJar
+from .cookies import CookieJar, renewed
 from .deadlines import Deadlines
 from .hooks import HookGuard
 from .http import HttpDownloader
@@ -62,10 +62,14 @@ class Wire:
             else:
                 hop.method, hop.body, hop.idempotent = job.field("method"), job.field("body"), job.request().idempotent
             headers.update(own)
+            if job.set_cookies and "Cookie" in own:
+                headers["Cookie"] = renewed(own["Cookie"], hop.url, job.set_cookies)
+                if not headers["Cookie"]:
+                    del headers["Cookie"]
             hop.save_to = job.field("save_to")
         if self._jar.by_domain or site.cookies:
             # A Cookie header copied from a browser is a starting point, which the server may then replace.
-            given = headers["Cookie"] if headers.get("Cookie") is not origin.headers.get("Cookie") else None
+            given = headers.get("Cookie") if headers.get("Cookie") is not origin.headers.get("Cookie") else None
             copied = [pair.strip().partition("=")[::2] for pair in origin.headers.get("Cookie", "").split(";") if pair]
             if cookies := self._jar.header(hop.url, given, [*site.cookies.items(), *copied]):
                 headers["Cookie"] = cookies

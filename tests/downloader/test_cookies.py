@@ -1,6 +1,6 @@
 import pytest
 
-from asynccrawl import Site, Spider
+from asynccrawl import Request, Site, Spider
 from asynccrawl.downloader.cookies import CookieJar
 from tests.downloader.servers import http, keep, texts
 
@@ -73,3 +73,29 @@ async def test_the_server_may_replace_the_users_cookies(raw, given):
     server = await raw({"/set": http(b"", b"Location: /", b"Set-Cookie: a=new", status=b"302 Found"), "/": echo})
     assert await texts(server.url(), site=Site(**given)) == ["a=old; b=2"]
     assert await texts(server.url("/set"), site=Site(**given)) == ["a=new; b=2"]
+
+
+@pytest.mark.parametrize(
+    ("line", "sent"),
+    [
+        (b"a=new", "a=new; b=2"),
+        (b"a=caf\xe9", "a=caf\xe9; b=2"),
+        (b"a=; Max-Age=0", "b=2"),
+        (b"c=3", "a=own; b=2; c=3"),
+    ],
+)
+async def test_a_redirect_may_replace_a_requests_own_cookies(raw, line, sent):
+    first = http(b"", b"Location: /on", b"Set-Cookie: " + line, status=b"302 Found")
+    server = await raw({"/set": first, "/on": http(b"", b"Location: /", status=b"302 Found"), "/": echo})
+    assert await texts(Request(server.url("/set"), headers={"Cookie": "a=own; b=2"})) == [sent]
+
+
+async def test_a_requests_own_cookies_yield_only_to_its_own_redirects_and_only_where_those_apply(raw):
+    def renew(head, _):
+        name = head.partition(b"\r\nCookie: sid=")[2].partition(b"\r")[0]
+        lines = (b"Set-Cookie: sid=%s2" % name, b"Set-Cookie: sid=no; Path=/other") if name != b"cy" else ()
+        return http(b"", b"Location: /", *lines, status=b"302 Found")
+
+    server = await raw({"/renew": renew, "/": echo})
+    seeds = [Request(server.url("/renew"), headers={"Cookie": f"sid={name}"}) for name in ("al", "bo", "cy")]
+    assert sorted(await texts(seeds)) == ["sid=al2", "sid=bo2", "sid=cy"]
