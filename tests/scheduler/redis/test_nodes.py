@@ -388,3 +388,53 @@ async def test_a_call_that_arrives_after_later_ones_does_not_move_a_cursor_back(
     assert (await state.summary()).unwritten == 0
     await spider.stop()
     await running
+
+
+async def stopped_after_a_run_with_no_output(node, server):
+    old = node(server.url(), pipelines=[lambda item: item])
+    running = asyncio.create_task(old.run())
+    await until(lambda: old.stats.pages > 2)
+    await old.stop()
+    assert (await running).pending
+    server.hits.clear()
+
+
+@pytest.mark.parametrize("has_output", [True, False])
+async def test_workers_keep_items_for_the_next_master_though_the_last_had_no_output(serve, node, state, has_output):
+    server, items, same = await serve(tree(100, 0.02)), Collected(), [lambda item: item]
+    await stopped_after_a_run_with_no_output(node, server)
+    worker = node(role="worker", pipelines=same)
+    working = asyncio.create_task(worker.run())
+    await until(lambda: worker.stats.pages > 2)
+    await node(role="master", pipelines=same + [items] * has_output).run()
+    await working
+    assert sorted(items.paths) == sorted(server.paths) * has_output
+    assert (await state.summary()).unwritten == 0
+
+
+async def vanish(self, ended):
+    """In place of a node's leaving, as if it had been killed."""
+
+
+async def test_a_worker_does_not_take_a_dead_masters_word_that_there_is_no_output(serve, node, monkeypatch):
+    server, items, same = await serve(tree(100, 0.02)), Collected(), [lambda item: item]
+    with monkeypatch.context() as patch:
+        patch.setattr("asynccrawl.scheduler.redis.store.LEASE_SECONDS", 2)
+        patch.setattr("asynccrawl.scheduler.redis.store._Node.leave", vanish)
+        await stopped_after_a_run_with_no_output(node, server)
+    await run(node(role="worker", pipelines=same), node(role="master", pipelines=[*same, items]))
+    assert sorted(items.paths) == sorted(server.paths) != []
+
+
+async def test_a_living_worker_does_not_make_a_dead_masters_outputs_binding(serve, node, state, monkeypatch, tmp_path):
+    monkeypatch.setattr("asynccrawl.scheduler.redis.store.LEASE_SECONDS", 2)
+    server, items = await serve(tree(100, 0.02)), Collected()
+    old, worker = node(server.url(), role="master", pipelines=[tmp_path / "old.jsonl"]), node(role="worker")
+    running = run(old, worker)
+    await until(lambda: worker.stats.pages > 2)
+    with monkeypatch.context() as patch:
+        patch.setattr("asynccrawl.scheduler.redis.store._Node.leave", vanish)
+        await old.stop()
+    await node(role="master", pipelines=[items]).run()
+    await running
+    assert len(items) + len((tmp_path / "old.jsonl").read_text().splitlines()) == 100

@@ -16,7 +16,7 @@ local function new_crawl(id)
     queued = 0, asleep = 0, leased = 0, processed = 0, recurring = 0, levels = {}, shelved = {}, totals = {0, 0, 0, 0},
     nodes = 0, leading = 0, seeding = 0, rooting = 0, hungry = 0,
     unfed = true, -- nobody has read the seeds to their end yet
-    start = 0, stop = 0, start_bytes = 0, stop_bytes = 0, cursors = {},
+    start = 0, stop = 0, start_bytes = 0, stop_bytes = 0, unowed = 0, cursors = {},
   }
 end
 

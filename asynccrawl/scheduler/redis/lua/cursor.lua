@@ -26,8 +26,7 @@ local function advance(cursor)
   for _, output in ipairs(crawl.outputs) do
     if crawl.cursors[output].position < cursor.position then cursor = crawl.cursors[output] end
   end
-  crawl.start, crawl.start_bytes = cursor.position, cursor.bytes
-  call('XTRIM', P .. 'journal', 'MINID', string.format('%.0f', crawl.start + 1))
+  trim(cursor.position, cursor.bytes)
   return {}
 end
 

@@ -53,7 +53,7 @@ local function main()
   -- Where it matters whether the others were just killed, wait until one is heard from, or all have run out.
   if #others > 0 and (differs or crawl.paused or (ask.fresh and is_busy)) then
     local function is_heard(other)
-      return other.heard > (ask.since or now) and (has_begun(other) or not is_busy)
+      return other.heard > (ask.since or now) and (has_begun(other) or not is_busy) and (other.leading or not differs)
     end
     if not any(others, is_heard) then return {wait_since = ask.since or now} end
     -- Every node of a program with `fresh` asks for it, and only the first means it.
@@ -77,10 +77,11 @@ local function main()
     end
     crawl.by_level = crawl.by_level or ask.by_level
     crawl.unfed = crawl.unfed or leads
-    -- What is there may be a crawl that its master is about to forget.
-    node.awaits_since = ask.awaits_master and now or nil
+    -- What is there may be a crawl that its master is about to forget, or the word of a dead one that items are not kept.
+    node.awaits_since = (ask.awaits_master or not (leads or is_kept())) and now or nil
     node.early_until = not leads and crawl.ended and now + node.lasts / 2 or nil
   end
+  if leads and not has_leader then forsake_items() end
   node.heard, node.asked, node.leased, node.slots, node.counts = now, now, 0, {}, {0, 0, 0, 0}
   if crawl.paused then node.order, node.paused = 'pause', true end
   crawl.heard = now

@@ -1,8 +1,9 @@
 -- The stream of items. An entry holds one step's lines, and its id is the position and the byte count after them.
--- `crawl.outputs` is nil until a node that knows them has joined. Workers' items are kept for them meanwhile.
+-- `crawl.outputs` is nil until a node that knows them has joined. Only a node that leads can say that there are none:
+-- without one, workers' items are kept for whoever comes. No output is owed those from `crawl.unowed` on.
 
 local function is_kept()
-  return not crawl.outputs or #crawl.outputs > 0
+  return crawl.leading == 0 or #crawl.outputs > 0
 end
 
 local function append(packed, lines)
@@ -13,7 +14,7 @@ local function append(packed, lines)
 end
 
 local function is_written()
-  return crawl.start == crawl.stop or not is_kept()
+  return crawl.start == crawl.stop or crawl.stop == crawl.unowed or not is_kept()
 end
 
 local function is_full(most_lines, most_bytes)
@@ -28,6 +29,17 @@ local function hold_output(output, node)
   redis.pcall('XGROUP', 'DESTROY', P .. 'journal', output)
   call('XGROUP', 'CREATE', P .. 'journal', output, string.format('%.0f-%.0f', cursor.position, 2 ^ 53), 'MKSTREAM')
   return {position = cursor.position, stop = crawl.stop, marked = read('marks', output)}
+end
+
+local function trim(position, bytes)
+  crawl.start, crawl.start_bytes = position, bytes
+  call('XTRIM', P .. 'journal', 'MINID', string.format('%.0f', position + 1))
+end
+
+-- A node that leads has joined. If it has no output, what workers have kept for it goes, unless older items are before.
+local function forsake_items()
+  if #crawl.outputs == 0 and crawl.start == crawl.unowed then trim(crawl.stop, crawl.stop_bytes) end
+  crawl.unowed = #crawl.outputs == 0 and crawl.stop or nil
 end
 
 -- An output that sits a run out keeps its cursor, but items are no longer kept for it.
