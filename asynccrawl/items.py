@@ -5,14 +5,15 @@ import dataclasses
 import json
 import os
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 from .kinds import JSON_KINDS, hints_for
 
-_ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+_ATOMS = frozenset({str, int, float, bool, bytes, type(None), date, datetime, Decimal})
 _TAB, _LINE_FEED = b"\t\n"
 _need_no_hints = frozenset({*JSON_KINDS, type(None)}).issuperset
 
@@ -42,7 +43,8 @@ def snapshot(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         duplicate = copy.copy(value)
         for field in dataclasses.fields(value):
-            object.__setattr__(duplicate, field.name, snapshot(getattr(value, field.name)))
+            if type(inner := getattr(value, field.name)) not in _ATOMS:
+                object.__setattr__(duplicate, field.name, snapshot(inner))
         return duplicate
     return copy.deepcopy(value)
 
