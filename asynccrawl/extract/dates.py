@@ -55,6 +55,8 @@ _TIME_BEFORE = re.compile(
 )
 # ISO 8601 with no colons.
 _COMPACT = re.compile(r"(?<=\dT)(\d\d)(\d\d)?(\d\d)?(?=[Z+.,-]|$)")
+# What machines write, which the standard library reads many times faster.
+_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(?:T\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-][01]\d:[0-5]\d)?)?", re.ASCII)
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９", "0123456789")
 
 
@@ -68,6 +70,11 @@ class Found(NamedTuple):
 
 def parse_datetime(text: str) -> datetime:
     """The one date in `text`. Raises ValueError with the cause."""
+    if _ISO.fullmatch(text):
+        try:
+            return datetime.fromisoformat(text)
+        except ValueError:
+            pass
     found = find_dates(text)
     if not found:
         raise ValueError("it holds no date that is recognised; give its layout with format=")

@@ -132,9 +132,9 @@ class Document:
     def extract(self, model: type[T], each: str | Selection) -> list[T]: ...
     def extract(self, model: type[T], each: str | Selection | None = None) -> T | list[T]:
         """A dataclass filled by its fields' `pick()` rules; with `each`, one for every match of that selector."""
-        from .models import build
+        from .models import fill
 
-        return build(model, self._whole(), self._tree()) if each is None else self._select(each).extract(model)
+        return fill(model, self._tree()) if each is None else self._select(each).extract(model)
 
     def article(self) -> "Article":
         """The page read as a news article. Needs the `articles` extra."""

@@ -4,27 +4,27 @@ import dataclasses
 import re
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from ..redact import redact
 from ..urls import resolve
+from . import css, xpath
 from .dates import parse_datetime
 from .errors import FieldError
 from .fields import METADATA_KEY, Rule, type_of
 from .numbers import parse_number
-from .patterns import compile_regex, find_all
-from .tree import Tree
-
-if TYPE_CHECKING:
-    from .selection import Selection
+from .patterns import Pattern, compile_regex, find_all
+from .text import readable
+from .tree import Match, Node, Tree, serialize
 
 T = TypeVar("T")
 
+_SUP = css.compile_css("sup")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -57,15 +57,33 @@ class _Field:
     many: bool
     optional: bool
     has_default: bool
+    query: css.Query | None
+    convert: Callable[[str, Rule], Any] | None  # None for another model
+    is_number: bool  # and read from an element's whole text
+    is_presence: bool  # of an element, if that is what matches
 
 
-def build(model: type[T], scope: "Selection", tree: Tree, path: str = "") -> T:
+class _Unreadable(Exception):
+    """A value's fault, on its way to where the field's name is known."""
+
+
+def fill(model: type[T], tree: Tree) -> T:
+    """From the whole page. A model with no CSS needs only the tree that XPath reads."""
+    fields = _fields(model)  # type: ignore[arg-type]
+    has_css = any(field.query is not None for field in fields) or not any(field.rule.xpath for field in fields)
+    return build(model, tree.root() if has_css else tree.full_root(), tree)
+
+
+def build(model: type[T], context: "Match | None", tree: Tree, path: str = "") -> T:
     """`path` names the field that holds this model, for errors."""
     values: dict[str, Any] = {}
-    for field in _fields(model):  # type: ignore[arg-type]
-        name = f"{path or model.__name__}.{field.name}"
-        found = _values(field, scope, tree, name)
-        value = (list(found) or None) if field.many else next(found, None)
+    fields = _fields(model)  # type: ignore[arg-type]
+    path = path or model.__name__
+    for field in fields:
+        try:
+            value = None if context is None else _value(field, context, tree, path)
+        except _Unreadable as error:
+            raise FieldError(f"{path}.{field.name} on {redact(tree.url)}: {error}") from error.__cause__
         if value is not None:
             values[field.name] = value
         elif field.has_default:
@@ -76,65 +94,90 @@ def build(model: type[T], scope: "Selection", tree: Tree, path: str = "") -> T:
             values[field.name] = [] if field.many else False
         else:
             raise FieldError(
-                f"{name} is missing from {redact(tree.url)}: {field.rule} gave nothing. "
+                f"{path}.{field.name} is missing from {redact(tree.url)}: {field.rule} gave nothing. "
                 "If some pages lack it, add `| None` to its type or give it a default."
             )
     return model(**values)
 
 
-def _values(field: _Field, scope: "Selection", tree: Tree, name: str) -> Iterator[Any]:
-    rule = field.rule
-    if rule.css is not None:
-        scope = scope.css(rule.css)
-    if rule.xpath is not None:
-        scope = scope.xpath(rule.xpath)
-    if isinstance(field.kind, type) and dataclasses.is_dataclass(field.kind) and rule.convert is None:
-        for index, match in enumerate(scope if rule.regex is None else scope.regex(rule.regex)):
-            yield build(field.kind, match, tree, f"{name}[{index}]" if field.many else name)
-    elif field.kind is bool and rule.convert is None and rule.regex is None and scope.starts_with_element():
-        yield from (True for _ in scope)
-    elif field.kind in (int, float, Decimal) and rule.convert is None and rule.regex is None:
-        for match in scope:
-            for text in _texts(rule, match):
-                _check_not_raised(match, text, tree, name)
-                yield _convert(field, text, tree, name)
-    else:
-        for text in _texts(rule, scope):
-            yield _convert(field, text, tree, name)
+def _value(field: _Field, context: Match, tree: Tree, path: str) -> Any:
+    rule, many, query = field.rule, field.many, field.query
+    # The first match nearly always has the value, and the rest are then never looked for.
+    for first in (False,) if many or rule.xpath is not None else (True, False):
+        matches = [context] if query is None else css.select(tree, tree.as_node(context), query, first=first)
+        if rule.xpath is not None:
+            matches = [found for match in matches for found in xpath.select(tree, tree.as_node(match), rule.xpath)]
+        if not matches:
+            break
+        if field.convert is None:
+            values = _models(field, matches, tree, f"{path}.{field.name}")
+        elif field.is_presence and not isinstance(matches[0], str):
+            values = [True] * len(matches)
+        else:
+            values = _converted(field, matches, tree)
+        if values:
+            return values if many else values[0]
+    return None
 
 
-def _texts(rule: Rule, scope: "Selection") -> Iterator[str]:
-    if rule.regex is None:
-        texts = (match.content() for match in scope)
-    elif rule.css is None and rule.xpath is None:
-        return filter(None, map(str.strip, scope.regex(rule.regex).getall()))
-    else:
-        pattern = compile_regex(rule.regex)
-        texts = (text for match in scope for text in find_all(pattern, match.content(), markup=False))
-    return filter(None, map(str.strip, texts))
+def _models(field: _Field, matches: list[Match], tree: Tree, name: str) -> list[Any]:
+    if field.rule.regex is not None:
+        matches = [text for match in matches for text in _in_markup(field.rule.regex, match, tree)]
+    if field.many:
+        return [build(field.kind, match, tree, f"{name}[{index}]") for index, match in enumerate(matches)]
+    return [build(field.kind, match, tree, name) for match in matches[:1]]
 
 
-def _check_not_raised(match: "Selection", text: str, tree: Tree, name: str) -> None:
+def _converted(field: _Field, matches: list[Match], tree: Tree) -> list[Any]:
+    """The values of the texts that are not empty: only the first, unless the field is a list."""
+    rule, values = field.rule, []
+    assert field.convert is not None
+    for match in matches:
+        if rule.regex is not None and rule.css is None and rule.xpath is None:
+            texts = _in_markup(rule.regex, match, tree)
+        else:
+            whole = match if isinstance(match, str) else readable(match, xml=tree.kind == "xml")
+            texts = [whole] if rule.regex is None else find_all(compile_regex(rule.regex), whole, markup=False)
+        for text in texts:
+            if not (text := text.strip()):
+                continue
+            if field.is_number and not isinstance(match, str):
+                _check_not_raised(match, text, tree)
+            if rule.absolute:
+                text = resolve(text, tree.base_url(), tree.encoding) or text
+            try:
+                values.append(field.convert(text, rule))
+            except (ValueError, ArithmeticError) as error:
+                wanted = getattr(field.kind, "__name__", field.kind)
+                raise _Unreadable(f"cannot read {text[:80]!r} as {wanted}: {error}") from error
+            if not field.many:
+                return values
+    return values
+
+
+def _in_markup(pattern: Pattern, match: Match, tree: Tree) -> list[str]:
+    return find_all(compile_regex(pattern), serialize(match, xml=tree.kind == "xml"), markup=not isinstance(match, str))
+
+
+def _check_not_raised(element: Node, text: str, tree: Tree) -> None:
     """`$5<sup>99</sup>` reads as 599, and the raised digits may be cents, a power or a footnote."""
-    raised = match.css("sup").content() if match.starts_with_element() else ""
-    if raised.isdecimal() and re.search(rf"\d{raised}(?!\d)", text):
-        raise FieldError(
-            f"{name} on {redact(tree.url)}: cannot read {text[:80]!r} as a number: {raised!r} is in a <sup>, and may "
-            "be cents, a power or a footnote. Select the parts apart, or use convert="
-        )
+    for sup in css.select(tree, element, _SUP, first=True)[:1]:
+        raised = readable(sup, xml=tree.kind == "xml")
+        if raised.isdecimal() and re.search(rf"\d{raised}(?!\d)", text):
+            raise _Unreadable(
+                f"cannot read {text[:80]!r} as a number: {raised!r} is in a <sup>, and may "
+                "be cents, a power or a footnote. Select the parts apart, or use convert="
+            )
 
 
-def _convert(field: _Field, text: str, tree: Tree, name: str) -> Any:
-    rule = field.rule
-    if rule.absolute:
-        text = resolve(text, tree.base_url(), tree.encoding) or text
-    try:
-        if rule.convert is not None:
-            return rule.convert(text)
-        return _CONVERTERS[field.kind](text, rule) if field.kind in _CONVERTERS else field.kind(text)
-    except (ValueError, ArithmeticError) as error:
-        wanted = getattr(field.kind, "__name__", field.kind)
-        raise FieldError(f"{name} on {redact(tree.url)}: cannot read {text[:80]!r} as {wanted}: {error}") from error
+def _converter(kind: Any, rule: Rule, name: str) -> Callable[[str, Rule], Any] | None:
+    is_enum = isinstance(kind, type) and issubclass(kind, Enum)
+    if rule.convert is not None or is_enum:
+        own = rule.convert or kind
+        return lambda text, rule: own(text)
+    if kind not in _CONVERTERS and not dataclasses.is_dataclass(kind):
+        raise TypeError(f"{name} has the type {kind!r}, which needs pick(..., convert=function)")
+    return _CONVERTERS.get(kind)
 
 
 @lru_cache(maxsize=256)
@@ -158,10 +201,10 @@ def _fields(model: type) -> list[_Field]:
         many = kind is list or typing.get_origin(kind) is list
         if many:
             kind = _without_none((typing.get_args(kind) or (str,))[0])[0]
-        is_enum = isinstance(kind, type) and issubclass(kind, Enum)
-        if not (rule.convert or kind in _CONVERTERS or is_enum or dataclasses.is_dataclass(kind)):
-            raise TypeError(f"{name} has the type {kind!r}, which needs pick(..., convert=function)")
-        fields.append(_Field(field.name, rule, kind, many, optional, has_default))
+        query, convert = None if rule.css is None else css.compile_css(rule.css), _converter(kind, rule, name)
+        as_it_is = rule.convert is None and rule.regex is None
+        reading = (query, convert, as_it_is and kind in (int, float, Decimal), as_it_is and kind is bool)
+        fields.append(_Field(field.name, rule, kind, many, optional, has_default, *reading))
     return fields
 
 

@@ -14,11 +14,15 @@ _MULTIPLIER = re.compile(
     r"[⁰¹²³⁴-⁹]|\s?(?:[万萬亿億만억½¼¾⅐-⅞]|[百千](?![克米瓦卡帕])|(?i:[kmbw]|[bmt]n|hundred|thousand|(?:[mb]|tr)illions?"
     r"|lakhs?|crores?|tsd|mio|mrd|mln|mil|тыс|млн|млрд)(?![\w/]))"
 )
+# Most numbers on pages are these, which have one reading unless the decimal mark is a comma.
+_SIMPLE = re.compile(r"[$£€¥]?([0-9]+(\.[0-9][0-9]?)?)")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:_\d{3})+|[1-9]\d?(?:_\d\d)+_\d{3}")
 
 
 def parse_number(text: str, decimal: str | None = None, *, whole: bool = False) -> Decimal:
     """The one number in `text`. `decimal` is its decimal mark, if known. Raises ValueError with the cause."""
+    if decimal != "," and (simple := _SIMPLE.fullmatch(text)) and not (whole and simple[2]):
+        return Decimal(simple[1])
     plain = text.translate(_PLAIN)
     found = list(_NUMBER.finditer(plain))
     if not found:

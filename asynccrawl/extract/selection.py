@@ -1,20 +1,17 @@
 """What `css`, `xpath` and `regex` return."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from . import css, xpath
 from .patterns import Pattern, compile_regex, find_all
 from .text import readable
-from .tree import Match, Node, Tree, attributes, parse_html, serialize
+from .tree import Match, Tree, attributes, serialize
 
 if TYPE_CHECKING:
     import turbohtml
 
 T = TypeVar("T")
-
-_TABLE_PART = re.compile(r"\s*<(?:t[dhr]|tbody|thead|tfoot|caption|colgroup)[\s>]", re.IGNORECASE)
 
 
 class Selection:
@@ -37,7 +34,7 @@ class Selection:
         xpath.compile_xpath(query)
         found: list[Match] = []
         for match in self._matches():
-            found += xpath.select(self._tree, self._as_node(match), query, namespaces, variables)
+            found += xpath.select(self._tree, self._tree.as_node(match), query, namespaces, variables)
         return Selection(self._tree, found)
 
     def regex(self, pattern: Pattern) -> "Selection":
@@ -78,9 +75,6 @@ class Selection:
         match = self._first() or ""
         return match if isinstance(match, str) else readable(match, xml=self._tree.kind == "xml")
 
-    def starts_with_element(self) -> bool:
-        return not isinstance(self._first(), str | None)
-
     def markdown(self) -> str:
         """Everything selected, as Markdown with absolute links."""
         from .markdown import to_markdown
@@ -109,7 +103,7 @@ class Selection:
         """One `model` for each match, its fields' selectors applied within that match."""
         from .models import build
 
-        return [build(model, one, self._tree) for one in self]
+        return [build(model, one, self._tree) for one in self._matches()]
 
     def __iter__(self) -> Iterator["Selection"]:
         return (Selection(self._tree, [match]) for match in self._matches())
@@ -132,7 +126,7 @@ class Selection:
         if self._query is not None:
             found: list[Match] = []
             for context in self._found:
-                found += css.select(self._tree, self._as_node(context), self._query)
+                found += css.select(self._tree, self._tree.as_node(context), self._query)
             self._found, self._query = found, None
         return self._found
 
@@ -140,7 +134,7 @@ class Selection:
         if self._query is None:
             return self._found[0] if self._found else None
         for context in self._found:
-            if found := css.select(self._tree, self._as_node(context), self._query, first=True):
+            if found := css.select(self._tree, self._tree.as_node(context), self._query, first=True):
                 return found[0]
         return None
 
@@ -148,12 +142,4 @@ class Selection:
         return serialize(match, xml=self._tree.kind == "xml")
 
     def _twins(self) -> "list[turbohtml.Node]":
-        return [self._tree.twin(self._as_node(match)) for match in self._matches()]
-
-    def _as_node(self, match: Match) -> Node:
-        if not isinstance(match, str):
-            return match
-        # Outside a table, the parser would drop the tags of a lone row or cell.
-        markup = "<table>" + match if _TABLE_PART.match(match) else match
-        document = parse_html(markup.encode(errors="replace"), self._tree.url)
-        return document.root or document
+        return [self._tree.twin(self._tree.as_node(match)) for match in self._matches()]

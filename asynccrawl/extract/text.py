@@ -1,12 +1,12 @@
 """An element's text as a person reads it."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
 
 from selectolax.lexbor import LexborNode
 
-from .tree import Match
+from .tree import Match, lexbor
 
 UNSEEN = frozenset(
     "script style template noscript head title iframe noembed noframes datalist desc metadata rp".split()  # noqa: SIM905
@@ -18,60 +18,89 @@ _BLOCKS = frozenset(
 )
 _BOXES = frozenset({"button", "select", "input", "text"})
 _PREFORMATTED = frozenset({"pre", "textarea", "listing", "xmp", "script", "style"})
+_LAID_OUT = _BLOCKS | _BOXES | {"br", "td", "th"}
 _SPACE = re.compile(r"[ \t\n\r\f\xa0]+")
 _NOT_DISPLAYED = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.IGNORECASE)
 
+# What is inside an element: text, and each visible element as the tag that lays it out and what is inside that.
+_Inside: TypeAlias = "Iterable[str | tuple[str, _Inside]]"
+
 
 class _Lines:
-    def __init__(self) -> None:
+    def __init__(self, preformatted: int) -> None:
         self.lines: list[str] = []
-        self.cells: list[list[str]] = [[]]
-        self.preformatted = 0
+        self.pieces: list[str] = []  # of the cell that is being written
+        self.cells: list[str] = []
+        self.preformatted = preformatted
 
-    def write(self, text: str) -> None:
-        self.cells[-1].append(text)
+    def end_cell(self) -> None:
+        text = "".join(self.pieces)
+        self.cells.append(text if self.preformatted else _collapsed(text))
+        self.pieces.clear()
 
-    def end_line(self, *, even_if_empty: bool = False) -> None:
-        cells = ["".join(cell) for cell in self.cells]
-        self.cells = [[]]
-        if self.preformatted:
-            line = "\t".join(cells).rstrip().lstrip("\n")
-        else:
-            line = "\t".join(_SPACE.sub(" ", cell).strip() for cell in cells).rstrip("\t")
-        if line or (even_if_empty and self.lines and self.lines[-1]):
+    def end_line(self) -> bool:
+        """Whether it had any text."""
+        if not self.cells and (not self.pieces or (len(self.pieces) == 1 and self.pieces[0].isspace())):
+            self.pieces.clear()
+            return False
+        self.end_cell()
+        line = "\t".join(self.cells)
+        self.cells.clear()
+        if line := line.rstrip().lstrip("\n") if self.preformatted else line.rstrip("\t"):
             self.lines.append(line)
+        return bool(line)
 
 
 def readable(node: Match, *, xml: bool = False) -> str:
     """Blocks on their own lines and cells apart by tabs, without what a browser does not show."""
     if isinstance(node, str):
-        return "\n".join(filter(None, (_SPACE.sub(" ", line).strip() for line in node.splitlines())))
-    out = _Lines()
-    tag = getattr(node, "tag", None) or ""
-    out.preformatted = int(tag in _PREFORMATTED and not xml)
+        return "\n".join(filter(None, map(_collapsed, node.splitlines())))
+    preformatted = not xml and getattr(node, "tag", None) in _PREFORMATTED
+    if not isinstance(node, LexborNode):
+        return _laid_out(_in_turbohtml(node, xml), preformatted)
+    only = node.first_child
+    if only is not None and only.next is None and only.is_text_node and not preformatted:
+        return _collapsed(only.text_content or "")
+    hidden, branching = _survey(node)
+    if not (branching or preformatted):
+        return _collapsed(node.text())
+    return _laid_out(_in_lexbor(node, hidden, branching), preformatted)
+
+
+def _collapsed(text: str) -> str:
+    # `split` is many times faster than the pattern, but would also take such spaces as the ideographic one.
+    if text.replace("\n", " ").replace("\t", " ").replace("\xa0", " ").isprintable():
+        return " ".join(text.split())
+    return _SPACE.sub(" ", text).strip()
+
+
+def _laid_out(inside: _Inside, preformatted: int) -> str:
+    out = _Lines(preformatted)
+    write = out.pieces.append
     # A stack, since a page may nest deeper than Python recurses.
-    stack = [("", _children(node, xml))]
+    stack = [("", iter(inside))]
     first_cell = True
     while stack:
         for child in stack[-1][1]:
             if isinstance(child, str):
-                out.write(child)
+                write(child)
                 continue
-            tag, element = child
-            if tag == "br":
-                out.end_line(even_if_empty=True)
-                continue
+            tag, inside = child
             if tag in _BLOCKS:
                 out.end_line()
                 out.preformatted += tag in _PREFORMATTED
                 first_cell = True
+            elif tag == "br":
+                if not out.end_line() and out.lines and out.lines[-1]:
+                    out.lines.append("")
+                continue
             elif tag in ("td", "th"):
                 if not first_cell:
-                    out.cells.append([])
+                    out.end_cell()
                 first_cell = False
             elif tag in _BOXES:
-                out.write(" ")
-            stack.append((tag, _children(element, xml)))
+                write(" ")
+            stack.append((tag, iter(inside)))
             break
         else:
             tag = stack.pop()[0]
@@ -80,7 +109,7 @@ def readable(node: Match, *, xml: bool = False) -> str:
                 out.preformatted -= tag in _PREFORMATTED
                 first_cell = True
             elif tag in _BOXES:
-                out.write(" ")
+                write(" ")
     out.end_line()
     return "\n".join(out.lines).rstrip("\n")
 
@@ -89,17 +118,45 @@ def is_hidden(hidden: bool, style: str | None) -> bool:
     return hidden or (style is not None and _NOT_DISPLAYED.search(style) is not None)
 
 
-def _children(node: Any, xml: bool) -> Iterator[str | tuple[str, Any]]:
-    """Text, and the visible elements with the tag that lays them out, from either parser's tree."""
-    if isinstance(node, LexborNode):
-        for child in node.iter(include_text=True):
-            if child.is_text_node:
-                yield child.text_content or ""
-            elif child.is_element_node and (tag := child.tag or "") not in UNSEEN:
-                attrs = child.attrs
-                if not is_hidden("hidden" in attrs, attrs.get("style")):
-                    yield tag, child
-        return
+def _survey(root: LexborNode) -> tuple[set[int], set[int]]:
+    """Under `root`: the elements that are not shown, and those with something inside that is laid out or not shown.
+
+    Any other element holds running text alone, which Lexbor gives in one call.
+    """
+    find = lexbor.engine.find
+    unseen = [
+        node for node in find("[hidden],[style]", root) if is_hidden("hidden" in node.attrs, node.attrs.get("style"))
+    ]
+    marked = []
+    for node in find("*", root)[1:]:
+        if (tag := node.tag) in _LAID_OUT:
+            marked.append(node)
+        elif tag in UNSEEN:
+            unseen.append(node)
+    hidden = {node.mem_id for node in unseen} - {root.mem_id}
+    branching = {root.mem_id} if marked or hidden else set()
+    for node in marked + [node for node in unseen if node.mem_id in hidden]:
+        above = node.parent
+        while above is not None and above.mem_id not in branching:
+            branching.add(above.mem_id)
+            above = above.parent
+    return hidden, branching
+
+
+def _in_lexbor(node: LexborNode, hidden: set[int], branching: set[int]) -> Iterator[Any]:
+    for child in node.iter(include_text=True):
+        if child.is_text_node:
+            yield child.text_content or ""
+        elif child.is_element_node and (identity := child.mem_id) not in hidden:
+            if identity in branching:
+                yield child.tag, _in_lexbor(child, hidden, branching)
+            elif (tag := child.tag) in _LAID_OUT:
+                yield tag, (child.text(),)
+            else:
+                yield child.text()
+
+
+def _in_turbohtml(node: Any, xml: bool) -> Iterator[Any]:
     from turbohtml import Element, Text
 
     # XML has no layout: an element is a line of its own unless it stands among text.
@@ -109,6 +166,6 @@ def _children(node: Any, xml: bool) -> Iterator[str | tuple[str, Any]]:
             yield inner.data
         elif isinstance(inner, Element):
             if xml:
-                yield "span" if mixed else "div", inner
+                yield "span" if mixed else "div", _in_turbohtml(inner, xml)
             elif inner.tag not in UNSEEN and not is_hidden("hidden" in inner.attrs, inner.attr("style")):
-                yield inner.tag, inner
+                yield inner.tag, _in_turbohtml(inner, xml)

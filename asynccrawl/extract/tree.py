@@ -22,6 +22,7 @@ _SELF_CLOSED = re.compile(
     rb"<(?!(?:area|base|br|col|embed|hr|img|input|link|meta|param|source|track|wbr)[\s/])"
     rb"""([a-z][\w:-]*+)((?:\s++[^\s=<>/]++\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'))*+)\s*+/>"""
 )
+_TABLE_PART = re.compile(r"\s*<(?:t[dhr]|tbody|thead|tfoot|caption|colgroup)[\s>]", re.IGNORECASE)
 
 
 class _PerThread(threading.local):
@@ -81,6 +82,15 @@ class Tree:
             assert self.fast is not None
             self._twins = _pair(self.fast, self.full())
         return self._twins[node.mem_id]
+
+    def as_node(self, match: Match) -> Node:
+        """A string is read as HTML."""
+        if not isinstance(match, str):
+            return match
+        # Outside a table, the parser would drop the tags of a lone row or cell.
+        markup = "<table>" + match if _TABLE_PART.match(match) else match
+        document = parse_html(markup.encode(errors="replace"), self.url)
+        return document.root or document
 
     def base_url(self) -> str:
         if self.base is None:

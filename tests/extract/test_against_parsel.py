@@ -42,7 +42,7 @@ def values(selection):
 
 
 def is_element(one):
-    return not isinstance(one.root, str) if isinstance(one, parsel.Selector) else one.starts_with_element()
+    return not isinstance(one.root if isinstance(one, parsel.Selector) else one._first(), str)
 
 
 @pytest.fixture(params=PAGES, ids=lambda path: path.name)

@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import dataclass, make_dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -5,6 +6,8 @@ from decimal import Decimal
 import pytest
 
 from asynccrawl import FieldError, Page, SelectorError, pick
+from asynccrawl.extract.dates import parse_datetime
+from asynccrawl.extract.numbers import parse_number
 from tests.support import run_python
 
 
@@ -179,6 +182,40 @@ def test_raised_digits_are_not_glued_to_a_number():
 )
 def test_a_time_of_day_in_a_rare_spelling_is_kept(text, expected):
     assert read(datetime, text).isoformat() == expected
+
+
+def outcome(function, *arguments, **keywords):
+    try:
+        return str(function(*arguments, **keywords))
+    except ValueError as error:
+        return f"refused: {error}"
+
+
+def test_the_short_cuts_for_numbers_and_dates_agree_with_the_long_way():
+    # A leading space keeps a text off the short cut.
+    for sign, digits, mark, whole in itertools.product(
+        ["", "$", "¥"],
+        ["0", "007", "12", "1234", "1.5", "1.50", "2.00", "1.234", "1."],
+        [None, ".", ","],
+        [False, True],
+    ):
+        short, long = (outcome(parse_number, space + sign + digits, mark, whole=whole) for space in ("", " "))
+        assert short == long
+    days = ["2024-02-29", "2023-02-29", "1999-13-01"]
+    times = ["T10:30", "T00:00:59", "T24:00:00", "T23:59:60", "T10:30:00.5", "T10:30:00.123456789"]
+    for text in days + list(map("".join, itertools.product(days, times, ["", "Z", "+08:00", "-00:30", "+25:00"]))):
+        assert outcome(parse_datetime, text) == outcome(parse_datetime, " " + text)
+
+
+def test_a_value_comes_from_a_later_match_if_the_first_has_no_text():
+    model = make_dataclass("Model", [("count", int, pick("p"))])
+    assert Page.from_html("<p> <p>3<p>not a number").extract(model).count == 3
+
+
+def test_a_model_of_xpaths_builds_one_tree():
+    page = Page.from_html("<h1>Tea</h1><a href=/b>b</a>")
+    assert page.extract(make_dataclass("Model", [("name", str, pick("//h1"))])).name == "Tea"
+    assert (page.links(), page._tree().fast) == (["https://example.org/b"], None)
 
 
 async def test_a_scripts_model_with_annotations_as_text_works_in_a_worker_process(tmp_path, serve):
