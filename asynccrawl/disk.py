@@ -1,11 +1,24 @@
-"""A thread for file work."""
+"""Threads for file work."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 T = TypeVar("T")
+
+# Given its size, `open` does not ask whether the file is a terminal.
+_BUFFER = 8192
+
+
+def create(path: str, folder_mode: int = 0o777) -> BinaryIO:
+    """Open a file for writing, in few system calls: after each one, a thread waits its turn for the GIL."""
+    try:
+        return open(path, "wb", _BUFFER)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), folder_mode, exist_ok=True)
+        return open(path, "wb", _BUFFER)
 
 
 class DiskThread(ThreadPoolExecutor):
@@ -22,3 +35,18 @@ class DiskThread(ThreadPoolExecutor):
             # Once this has run the thread is idle, and joining it takes no time.
             await self.run(int)
         self.shutdown()
+
+
+class DiskThreads:
+    """For separate pieces of work that each wait on the disk, which does several at once. A thread starts on use."""
+
+    def __init__(self, count: int) -> None:
+        self._threads = [DiskThread() for _ in range(count)]
+
+    def of(self, name: str) -> DiskThread:
+        """Always the same for a name, so that the work on one file stays in order."""
+        return self._threads[hash(name) % len(self._threads)]
+
+    async def close(self) -> None:
+        for thread in self._threads:
+            await thread.close()

@@ -8,7 +8,7 @@ from contextlib import aclosing, suppress
 from aiohttp import ClientError, StreamReader
 from multidict import CIMultiDictProxy
 
-from ..disk import DiskThread
+from ..disk import DiskThreads
 from ..hop import Fault, Hop
 from ..response import Response
 from .codings import Decoder, gunzip_small
@@ -20,7 +20,7 @@ _WAIT_FOR_UNWANTED = 1.0
 _RANGE_FROM_START = re.compile(r"bytes 0-([0-9]{1,18})/([0-9]{1,18})")
 
 
-async def read(hop: Hop, status: int, headers: Headers, content: StreamReader, disk: DiskThread) -> Response:
+async def read(hop: Hop, status: int, headers: Headers, content: StreamReader, disk: DiskThreads) -> Response:
     if status != 200 or hop.save_to is not None:
         return await _read_unusual(hop, status, headers, content, disk)
     limit = hop.site.max_bytes
@@ -36,7 +36,7 @@ async def read(hop: Hop, status: int, headers: Headers, content: StreamReader, d
     return Response(status, headers, await _gather(hop, headers, content, raw))
 
 
-async def _read_unusual(hop: Hop, status: int, headers: Headers, content: StreamReader, disk: DiskThread) -> Response:
+async def _read_unusual(hop: Hop, status: int, headers: Headers, content: StreamReader, disk: DiskThreads) -> Response:
     if status == 206 and "Range" not in hop.headers and not _is_whole_range(headers):
         raise Fault("HTTP 206 with only a part of the body")
     if status in (204, 304) or hop.method == "HEAD":

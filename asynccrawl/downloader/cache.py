@@ -1,21 +1,28 @@
 """Remembered responses: on disk for development, and in memory for pages that are revisited."""
 
+import asyncio
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 from multidict import CIMultiDict
 from xxhash import xxh3_128_hexdigest
 
-from ..disk import DiskThread
+from ..disk import DiskThread, create
 from ..hop import Hop
 from ..response import Response, SavedFile
+
+T = TypeVar("T")
 
 MEMORY_BYTES = 64 * 2**20
 # These may pass, so they are replayed only when the server cannot be reached.
 DENIALS = (401, 403)
 
+_PIECE = 2**17
 _VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 _NOT_IN_KEY = frozenset({"Cookie", "Referer", "User-Agent"})
 
@@ -80,21 +87,24 @@ class DiskCache:
     """One file for each response. Only its owner can read the folder, since responses hold cookies."""
 
     def __init__(self, folder: Path, disk: DiskThread) -> None:
-        self._folder = folder
-        self._disk = disk
+        self._folder = os.fspath(folder)
+        self._trips = _SharedTrips(disk)
+        self._has_folder = False
 
     async def get(self, key: str) -> Response | None:
-        return await self._disk.run(self._read, self._folder / key[:2] / key)
+        return await self._trips.run(partial(self._read, key))
 
     async def put(self, key: str, response: Response) -> None:
         # An answer that says "not now" would be replayed for ever.
         if response.status < 500 and response.status not in (304, 407, 408, 429):
-            await self._disk.run(self._write, self._folder / key[:2] / key, response)
+            await self._trips.run(partial(self._write, key, response))
 
-    @staticmethod
-    def _read(path: Path) -> Response | None:
+    def _path(self, key: str) -> str:
+        return f"{self._folder}/{key[:2]}/{key}"
+
+    def _read(self, key: str) -> Response | None:
         with suppress(FileNotFoundError, msgspec.DecodeError):
-            record = msgspec.msgpack.decode(path.read_bytes(), type=_Record)
+            record = msgspec.msgpack.decode(_contents(self._path(key)), type=_Record)
             file = record.file and SavedFile(Path(record.file[0]), *record.file[1:])
             if not file or file.path.stat().st_size == file.size:
                 headers = [
@@ -103,15 +113,64 @@ class DiskCache:
                 return Response(record.status, headers, record.body, file or None)
         return None
 
-    @staticmethod
-    def _write(path: Path, response: Response) -> None:
+    def _write(self, key: str, response: Response) -> None:
         headers = [
             (name.encode("latin-1", "replace"), value.encode(errors="surrogateescape"))
             for name, value in response.headers.items()
         ]
         file = response.file and (str(response.file.path), response.file.size, response.file.sha256)
-        path.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(0o700, exist_ok=True)
-        part = path.with_suffix(f".{os.getpid()}")
-        part.write_bytes(msgspec.msgpack.encode(_Record(response.status, headers, response.body, file or None)))
-        part.replace(path)
+        if not self._has_folder:
+            os.makedirs(self._folder, 0o700, exist_ok=True)
+            self._has_folder = True
+        path = self._path(key)
+        with create(part := f"{path}.{os.getpid()}", 0o700) as opened:
+            opened.write(msgspec.msgpack.encode(_Record(response.status, headers, response.body, file or None)))
+        os.replace(part, path)
+
+
+def _contents(path: str) -> bytes:
+    """In three system calls where `read_bytes` makes eight, after each of which the thread waits for the GIL."""
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        pieces = [os.read(descriptor, _PIECE)]
+        while len(pieces[-1]) == _PIECE:
+            pieces.append(os.read(descriptor, _PIECE))
+        return b"".join(pieces)
+    finally:
+        os.close(descriptor)
+
+
+class _SharedTrips:
+    """Calls on a thread, in order. Those of one turn of the loop go together, since a trip costs more than a read."""
+
+    def __init__(self, disk: DiskThread) -> None:
+        self._disk = disk
+        self._calls: list[Callable[[], Any]] = []
+        self._answers: list[asyncio.Future[Any]] = []
+
+    def run(self, call: Callable[[], T]) -> asyncio.Future[T]:
+        loop = asyncio.get_running_loop()
+        if not self._calls:
+            loop.call_soon(self._set_off)
+        self._calls.append(call)
+        self._answers.append(answer := loop.create_future())
+        return answer
+
+    def _set_off(self) -> None:
+        calls, answers, self._calls, self._answers = self._calls, self._answers, [], []
+        # If all have given up, the run may be over and its thread gone.
+        if not all(answer.done() for answer in answers):
+            self._disk.run(list, map(_outcome, calls)).add_done_callback(partial(_hand_out, answers))
+
+
+def _outcome(call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except Exception as error:
+        return error
+
+
+def _hand_out(answers: list[asyncio.Future[Any]], trip: asyncio.Future[list[Any]]) -> None:
+    for answer, outcome in zip(answers, trip.result(), strict=True):
+        if not answer.done():
+            (answer.set_exception if isinstance(outcome, Exception) else answer.set_result)(outcome)

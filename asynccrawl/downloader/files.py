@@ -11,7 +11,7 @@ from time import monotonic
 from typing import BinaryIO
 from urllib.parse import unquote
 
-from ..disk import DiskThread
+from ..disk import DiskThreads, create
 from ..hop import Fault, Hop
 from ..response import SavedFile
 
@@ -19,7 +19,7 @@ _WRITE_SIZE = 2**18
 _UNSAFE = re.compile(r"[^\w.-]+")
 _EXTENSION = re.compile(r"(\.tar)?\.[A-Za-z0-9]{1,8}$")
 
-_parts_in_use: set[Path] = set()
+_parts_in_use: set[str] = set()
 
 
 def file_name(url: str, body: bytes | None = None) -> str:
@@ -30,11 +30,12 @@ def file_name(url: str, body: bytes | None = None) -> str:
     return f"{stem}-{hashlib.sha256(url.encode() + b' ' + (body or b'')).hexdigest()[:20]}{extension}"
 
 
-async def save(hop: Hop, folder: str, pieces: AsyncIterator[bytes], disk: DiskThread) -> SavedFile:
+async def save(hop: Hop, folder: str, pieces: AsyncIterator[bytes], disks: DiskThreads) -> SavedFile:
     """The file appears under its name only when it is complete."""
-    path = Path(folder, file_name(hop.url, hop.body))
+    final = file_name(hop.url, hop.body)
+    disk = disks.of(final)
     # The same name each time, so that what a killed run left is overwritten and does not pile up.
-    name = next(name for n in count() if (name := path.with_name(f".{path.name}.{n}.part")) not in _parts_in_use)
+    name = next(name for n in count() if (name := os.path.join(folder, f".{final}.{n}.part")) not in _parts_in_use)
     _parts_in_use.add(name)
     part, buffer = _Part(name), bytearray()
     try:
@@ -44,7 +45,7 @@ async def save(hop: Hop, folder: str, pieces: AsyncIterator[bytes], disk: DiskTh
                 await disk.run(part.write, buffer)
                 buffer = bytearray()
                 hop.deadline = monotonic() + hop.site.timeout
-        return await disk.run(part.finish, buffer, path)
+        return await disk.run(part.finish, buffer, Path(folder, final))
     except BaseException as error:
         disk.submit(part.discard)
         if isinstance(error, OSError) and type(error).__module__ == "builtins":
@@ -55,32 +56,32 @@ async def save(hop: Hop, folder: str, pieces: AsyncIterator[bytes], disk: DiskTh
 
 
 class _Part:
-    """A file being written. Its methods run in order on the disk thread, so `discard` follows any that is under way."""
+    """A file being written. Its methods run in order on one thread, so `discard` follows any that is under way."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: str) -> None:
         self._path = path
         self._file: BinaryIO | None = None
         self._digest = hashlib.sha256()
+        self._size = 0
 
     def write(self, data: bytearray) -> BinaryIO:
         if self._file is None:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = self._path.open("wb")
+            self._file = create(self._path)
         self._file.write(data)
         self._digest.update(data)
+        self._size += len(data)
         return self._file
 
     def finish(self, last: bytearray, path: Path) -> SavedFile:
         with self.write(last) as file:
             file.flush()
             os.fsync(file.fileno())
-            size = file.tell()
-        self._path.replace(path)
-        return SavedFile(path, size, self._digest.hexdigest())
+        os.replace(self._path, path)
+        return SavedFile(path, self._size, self._digest.hexdigest())
 
     def discard(self) -> None:
         if self._file is not None:
             with suppress(OSError):
                 self._file.close()
             with suppress(OSError):
-                self._path.unlink()
+                os.unlink(self._path)

@@ -10,7 +10,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from ..disk import DiskThread
+from ..disk import DiskThreads
 from ..hop import Fault, Hop, Refused
 from ..response import Response
 from ..scope import is_private_address
@@ -24,6 +24,7 @@ from .line import PARSING
 from .names import Resolver
 from .origins import basic_auth
 
+_FILES_AT_ONCE = 8
 _AIOHTTP = vars(aiohttp.client)
 _FRAMING = frozenset({"Content-Length", "Transfer-Encoding"})
 _BODILESS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE", "DELETE"})
@@ -41,7 +42,7 @@ class HttpDownloader:
     async def open(self) -> None:
         if not self._users:
             self._lines = Lines(idle_budget(self._concurrency))
-            self._disk = DiskThread()
+            self._disk = DiskThreads(_FILES_AT_ONCE)
         self._users += 1
 
     async def close(self) -> None:
@@ -113,7 +114,7 @@ class HttpDownloader:
             return bool(site.verify)
         key = (site.verify, site.cert)
         if key not in self._contexts:
-            self._contexts.setdefault(key, await self._disk.run(tls.build_context, site))
+            self._contexts.setdefault(key, await self._disk.of("TLS").run(tls.build_context, site))
         return self._contexts[key]
 
 
