@@ -25,6 +25,7 @@ from .names import Resolver
 from .origins import basic_auth
 
 _FILES_AT_ONCE = 8
+_ANY_ORIGIN = "http://any.invalid"  # is never looked up, nor sent
 _AIOHTTP = vars(aiohttp.client)
 _FRAMING = frozenset({"Content-Length", "Transfer-Encoding"})
 _BODILESS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE", "DELETE"})
@@ -60,7 +61,7 @@ class HttpDownloader:
             if self._lent is not None or getattr(aiohttp.ClientSession._request, "__globals__", None) is not _AIOHTTP:
                 return await self._through_session(hop, security)
             scheme, _, host, path = hop.url.split("/", 3)
-            route = (f"{scheme}//{host}", hop.proxy, security)
+            route = (_ANY_ORIGIN if hop.proxy and _is_forwarded(hop) else f"{scheme}//{host}", hop.proxy, security)
             request, has_body = request_bytes(hop, host, path), hop.method != "HEAD"
             answer = None
             # A server may close an idle connection at any moment, so only what may be sent twice is risked on one.
@@ -118,6 +119,11 @@ class HttpDownloader:
         return self._contexts[key]
 
 
+def _is_forwarded(hop: Hop) -> bool:
+    """Whether a proxy is asked for the whole URL, and not for a tunnel. One connection to it then serves any host."""
+    return hop.url.startswith("http:") and (hop.proxy or "").startswith("http")
+
+
 def request_bytes(hop: Hop, host: str, path: str) -> bytes:
     """The URL and the headers go out exactly as they are, whatever bytes a server has put in a cookie."""
     headers, target = {"Host": host, **hop.headers}, "/" + path
@@ -125,7 +131,7 @@ def request_bytes(hop: Hop, host: str, path: str) -> bytes:
         headers = {name: value for name, value in headers.items() if name not in _FRAMING}
     if hop.body is not None or hop.method not in _BODILESS:
         headers["Content-Length"] = str(len(hop.body or b""))
-    if hop.proxy and hop.proxy.startswith("http") and hop.url.startswith("http:"):
+    if hop.proxy and _is_forwarded(hop):
         target = hop.url
         if login := split_userinfo(hop.proxy)[1]:
             headers["Proxy-Authorization"] = basic_auth(login)

@@ -115,6 +115,22 @@ async def test_a_revisit_is_conditional_and_a_304_replays_the_body(serve, given,
     assert [hit.headers.get(asked) for hit in server.hits[1:]] == [None, "1", "1", "2"]
 
 
+async def test_many_cached_pages_each_come_back_as_themselves(raw, tmp_path):
+    sizes = [*range(2**17 - 80, 2**17), 300_000]
+    server = await raw({"*": lambda head, _: http(b"x" * int(head.split()[1][1:]))})
+    seeds = [server.url(f"/{size}") for size in sizes]
+    for _ in range(2):
+        _, items = await crawl(seeds, keep, cache=tmp_path / "cache", site=Site(concurrency=32))
+        assert {item["url"]: len(item["text"]) for item in items} == dict(zip(seeds, sizes, strict=True))
+    assert len(server.paths) == len(sizes)
+    assert (tmp_path / "cache").stat().st_mode & 0o077 == 0
+
+
+async def test_a_cache_that_cannot_be_used_fails_the_page_by_name(serve, tmp_path):
+    (tmp_path / "file").touch()
+    assert str(tmp_path / "file") in await cause((await serve({"/": "x"})).url(), cache=tmp_path / "file" / "cache")
+
+
 async def test_saving_a_file_leaves_no_thread(serve, tmp_path):
     server, before = await serve({"/": "data"}), set(threading.enumerate())
     await crawl(Request(server.url(), save_to=tmp_path))

@@ -22,6 +22,14 @@ async def test_a_proxy_with_a_password_carries_everything(serve, proxy, authorit
     assert not any("Proxy-Authorization" in hit.headers for hit in server.hits)
 
 
+async def test_one_connection_to_a_proxy_serves_every_plain_host(raw):
+    through = await raw({"*": lambda head, _: http(head.split()[1] + b" " + head.partition(b"Host: ")[2].split()[0])})
+    site = Site(proxies=through.url(), robots=False, retries=0)
+    hosts = ["a.test", "b.test:8080", "c.test"]
+    answers = await texts([f"http://{host}/" for host in hosts], site=site, concurrency=1)
+    assert (sorted(answers), through.connections) == ([f"http://{host}/ {host}" for host in hosts], 1)
+
+
 @pytest.mark.parametrize("scheme", ["http", "socks5"])
 @pytest.mark.parametrize("target", ["http", "https"])
 async def test_nothing_goes_direct_when_the_proxy_fails(raw, proxy, scheme, target):
