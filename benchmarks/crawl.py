@@ -4,7 +4,9 @@ python -m benchmarks.crawl [--jobs ...] [--runners ...] [--rounds N]
 """
 
 import argparse
+import csv
 import json
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -35,6 +37,20 @@ def run(runner: str, seeds: list[str], authority: Path, *more: str) -> tuple[Mea
     return measured, titles
 
 
+def run_wget2(seeds: list[str], authority: Path) -> tuple[Measured, set[str]]:
+    """The native ceiling. It scans for links without building a tree, and so gives no titles."""
+    if not shutil.which("wget2"):
+        sys.exit("This needs Debian's wget2")
+    options = "--quiet --recursive --level=1000 --filter-urls --max-threads=4 --output-document=/dev/null"
+    options += " --no-config --no-proxy --no-netrc --no-hsts --no-hpkp --no-ocsp --no-tcp-fastopen --no-tls-resume"
+    command = ["wget2", *options.split(), r"--accept-regex=\.html(#|$)", f"--ca-certificate={authority}"]
+    with tempfile.TemporaryDirectory() as name:
+        measured = measure([*command, "--stats-site=csv:log.csv", *seeds], Path(name))
+        with open(Path(name) / "log.csv") as log:
+            urls = {row["URL"].partition("#")[0] for row in csv.DictReader(log) if row["Status"] == "200"}
+    return measured, {url for url in urls if url.endswith(".html")}
+
+
 def report(job: str, pages: int, runs: dict[str, list[Measured]]) -> None:
     rates = {runner: sorted(pages / run.seconds for run in measured) for runner, measured in runs.items()}
     print(f"\n{job}: {pages:,} pages\n\n| runner | pages/s | range | CPU µs a page | peak MB |\n|---|--:|--:|--:|--:|")
@@ -55,9 +71,9 @@ def report(job: str, pages: int, runs: dict[str, list[Measured]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    everyone = [*TARGETS, "plain", *FRAMEWORKS]
+    everyone = [*TARGETS, "plain", *FRAMEWORKS, "wget2"]
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
-    parser.add_argument("--runners", nargs="+", choices=[*OURS, "plain", *FRAMEWORKS], default=everyone)
+    parser.add_argument("--runners", nargs="+", choices=everyone, default=everyone)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--framework-rounds", type=int, help="fewer rounds for the frameworks, which take minutes")
     parser.add_argument("--copies", type=int, help="of the manual, in place of each job's own number")
@@ -68,13 +84,17 @@ def main() -> None:
     with served({"site": arguments.site} if arguments.site else MANUALS) as server:
         for job, (manual, tls, copies) in jobs.items():
             seeds = server.seeds(manual, arguments.copies or copies, tls)
-            runs: dict[str, list[Measured]] = {runner: [] for runner in arguments.runners}
+            runs: dict[str, list[Measured]] = {runner: [] for runner in everyone if runner in arguments.runners}
             expected: dict[str, str] = {}
             for number in range(arguments.rounds):
                 for runner in runs:
                     if runner in FRAMEWORKS and number >= (arguments.framework_rounds or arguments.rounds):
                         continue
-                    measured, titles = run(runner, seeds, server.authority)
+                    if runner == "wget2":
+                        measured, urls = run_wget2(seeds, server.authority)
+                        titles = {url: expected.get(url, "") for url in urls}
+                    else:
+                        measured, titles = run(runner, seeds, server.authority)
                     expected = expected or titles
                     if titles != expected:
                         sys.exit(f"{runner} disagrees: {sorted(set(titles.items()) ^ set(expected.items()))[:6]}")
