@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/core
 	$(BIN)/asynccrawl demo
 
-test: .venv/dev
+test: .venv/dev .venv/wheels/ready
 	$(BIN)/python -m pytest
 
 lint: .venv/dev
@@ -30,6 +30,12 @@ $(BIN)/python:
 
 .venv/dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# What it takes to build and install the core, so that tests/test_install.py needs no network.
+.venv/wheels/ready: pyproject.toml | $(BIN)/python
+	$(BIN)/pip wheel --quiet --wheel-dir .venv/wheels . hatchling
+	rm .venv/wheels/asynccrawl-*
 	touch $@
 
 # The frameworks that the benchmarks compare against, kept apart so that their pins never constrain ours.
