@@ -5,12 +5,11 @@ import os
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import aiohttp
 
 from .checks import check_count, check_flags, check_seconds, check_type, checked_url
-from .engine.activity import Activity
 from .engine.engine import Engine
 from .engine.events import EVENTS, inside
 from .engine.network import Errands
@@ -32,8 +31,11 @@ from .scheduler.store import is_shared
 from .scope import Scope
 from .site import Site
 from .source import Seeds, checked_seeds
-from .state import CrawlState
 from .urls import origin_of
+
+if TYPE_CHECKING:
+    from .engine.activity import Activity
+    from .state import CrawlState
 
 
 class Spider:
@@ -135,8 +137,10 @@ class Spider:
         return self._plan.scheduler
 
     @property
-    def state(self) -> CrawlState:
+    def state(self) -> "CrawlState":
         """This spider's failures, recurring requests and counts over all its runs, wherever they are kept."""
+        from .state import CrawlState
+
         return CrawlState._of_spider(self._plan.scheduler, self._plan.name, self._plan.scope)
 
     @property
@@ -152,7 +156,7 @@ class Spider:
             return "stopped"
         return "paused" if self._engine.dispatcher.paused else "running"
 
-    def activity(self, *, hosts: int = 10, items: int = 10) -> Activity | None:
+    def activity(self, *, hosts: int = 10, items: int = 10) -> "Activity | None":
         """The queues, the bottleneck, the busiest hosts and the latest items, or None unless the crawl is running.
 
         Hosts and items are recorded from the first call on, for as long as calls keep coming. Call it on the loop.
@@ -160,7 +164,7 @@ class Spider:
         check_count("hosts", hosts, 0)
         check_count("items", items, 0)
         engine = self._engine
-        return None if engine is None or engine.task.done() else engine.watch.activity(hosts, items)
+        return None if engine is None else engine.activity(hosts, items)
 
     async def run(self) -> Report:
         """Crawl until nothing is left to do. After the end, running again carries on."""

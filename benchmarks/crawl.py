@@ -45,7 +45,8 @@ def run_wget2(seeds: list[str], authority: Path) -> tuple[Measured, set[str]]:
     options += " --no-config --no-proxy --no-netrc --no-hsts --no-hpkp --no-ocsp --no-tcp-fastopen --no-tls-resume"
     command = ["wget2", *options.split(), r"--accept-regex=\.html(#|$)", f"--ca-certificate={authority}"]
     with tempfile.TemporaryDirectory() as name:
-        measured = measure([*command, "--stats-site=csv:log.csv", *seeds], Path(name))
+        # It exits with 8 if a link was broken.
+        measured = measure([*command, "--stats-site=csv:log.csv", *seeds], Path(name), good_exits=(0, 8))
         with open(Path(name) / "log.csv") as log:
             urls = {row["URL"].partition("#")[0] for row in csv.DictReader(log) if row["Status"] == "200"}
     return measured, {url for url in urls if url.endswith(".html")}

@@ -70,7 +70,7 @@ async def crawl(part: str, state: str, order: list[bool], seeds: list[str], fold
         async with measured(spider, watched):
             await (run if part == "runs" else asyncio.sleep(SECONDS[part]))
         # Recording would go on for two minutes after the last question, into the turns that are to be without it.
-        spider._engine.watch._lapse()
+        spider._engine.watch.end()
     if part != "runs" and run.done():
         sys.exit("The crawl ended before the measurement did")
     await spider.stop()

@@ -33,7 +33,11 @@ def compile_bytecode(*pythons: str | Path) -> None:
 
 
 def measure(
-    command: list[str | Path], folder: Path, environment: dict[str, str] | None = None, look_every: float = 0.25
+    command: list[str | Path],
+    folder: Path,
+    environment: dict[str, str] | None = None,
+    look_every: float = 0.25,
+    good_exits: tuple[int, ...] = (0,),
 ) -> Measured:
     with tempfile.TemporaryFile() as log:
         began = time.perf_counter()
@@ -47,7 +51,7 @@ def measure(
         process.returncode = os.waitstatus_to_exitcode(status)
         ended.set()
         watcher.join()
-        if process.returncode:
+        if process.returncode not in good_exits:
             log.seek(0)
             sys.exit(f"{command[:3]} failed:\n{log.read().decode()[-3000:]}")
     return Measured(seconds, usage.ru_utime + usage.ru_stime, sum(peaks.values()))

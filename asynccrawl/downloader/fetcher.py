@@ -3,10 +3,11 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
 
 from ..calls import describe, traceback_of
 from ..checks import checked_url
@@ -39,8 +40,7 @@ Verdict = Final | Again
 _WAIT_FOR_A_TAB = 0.05
 
 
-@dataclass
-class Knowledge:
+class Knowledge(Struct):
     """What a spider has learnt about hosts. It outlasts a run."""
 
     jar: CookieJar = field(default_factory=CookieJar)

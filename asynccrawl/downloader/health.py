@@ -2,11 +2,11 @@
 
 import logging
 import random
-from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from time import monotonic, time
 
+from msgspec import Struct
 from multidict import CIMultiDictProxy
 
 from ..site import Site
@@ -46,8 +46,7 @@ def _http_date(value: str) -> float | None:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
-@dataclass(slots=True)
-class Trouble:
+class Trouble(Struct):
     limit: int
     answers: int = 0  # good ones since the limit last changed
     silences: int = 0

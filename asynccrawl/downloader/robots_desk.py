@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from time import monotonic
+
+from msgspec import Struct, field
 
 from ..hop import Fault, Refused
 from ..job import Again, Dropped, Failed, Job
@@ -25,8 +26,7 @@ ASKED_AGAIN_AFTER = 60.0
 _SLOW_CRAWL_DELAY = 1.0
 
 
-@dataclass
-class _Inquiry:
+class _Inquiry(Struct):
     """An origin whose file is being fetched, or could not be."""
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)

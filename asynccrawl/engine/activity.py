@@ -90,12 +90,9 @@ class Watch:
         self._latest = deque[tuple[float, str, list[Any]]](maxlen=LATEST_ITEMS)
         self._looks = deque[tuple[Bottleneck | None, float, float]](maxlen=_LOOKS)
         self._timer: asyncio.TimerHandle | None = None
-        self._ended = False
         self._asked = self._older = self._newer = 0.0
 
-    def activity(self, hosts: int, items: int) -> Activity | None:
-        if self._ended:
-            return None
+    def activity(self, hosts: int, items: int) -> Activity:
         self._asked = monotonic()
         dispatcher = self._dispatcher
         if self._timer is None:
@@ -118,10 +115,6 @@ class Watch:
         self._look()
 
     def end(self) -> None:
-        self._ended = True
-        self._lapse()
-
-    def _lapse(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
         self._timer = self._dispatcher.on_outcomes = self._settler.on_items = None
@@ -150,7 +143,7 @@ class Watch:
     def _look(self) -> None:
         now = monotonic()
         if now - self._asked > WATCHED_FOR:
-            return self._lapse()
+            return self.end()
         if self._dispatcher.paused:
             self._looks.clear()
         self._looks.append((self._holdup(), now, thread_time()))

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Coroutine, Iterable
 from contextlib import AsyncExitStack, suppress
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..job import Download, Failed, Lease
 from ..pipelines import Console, Output
@@ -14,7 +14,6 @@ from ..report import Report, Stats
 from ..request import Found, Request
 from ..scheduler.store import Settings, is_shared
 from ..source import Seeds
-from .activity import Watch
 from .events import Events, inside
 from .network import Network
 from .plan import Plan
@@ -22,6 +21,9 @@ from .relay import RelayedOutputs
 from .seeding import Seeder
 from .settling import Consumer, Settler
 from .writing import Outputs
+
+if TYPE_CHECKING:
+    from .activity import Activity, Watch
 
 log = logging.getLogger("asynccrawl")
 
@@ -53,7 +55,7 @@ class Engine:
                     plan.scope.adopt(seed.url)
         journals = bool(self._outputs) or plan.role == "worker"
         self._settler = Settler(plan, self.network, self.stats, self._events, consumer, journals)
-        self.watch = Watch(plan, self.network, self._settler)
+        self.watch: Watch | None = None
         self.seeder = Seeder(
             self.dispatcher,
             self.network.intake,
@@ -73,7 +75,7 @@ class Engine:
         self._errors: list[BaseException] = []
         self._abandoned = asyncio.get_running_loop().create_future()
         self._reason = "stopped"
-        self._known = self._helps = False
+        self._known = self._helps = self._has_ended = False
         self.task = asyncio.create_task(self._run(), name="asynccrawl")
 
     async def result(self) -> Report:
@@ -112,7 +114,9 @@ class Engine:
                 finally:
                     self.closing = self.dispatcher.stopping = True
         finally:
-            self.watch.end()
+            self._has_ended = True
+            if self.watch is not None:
+                self.watch.end()
             self.ready.set()
         if self._errors:
             raise self._errors[0]
@@ -219,6 +223,14 @@ class Engine:
         if isinstance(result, Exception):
             raise result
         return result
+
+    def activity(self, hosts: int, items: int) -> "Activity | None":
+        from .activity import Watch
+
+        if self._has_ended or self.task.done():
+            return None
+        self.watch = self.watch or Watch(self._plan, self.network, self._settler)
+        return self.watch.activity(hosts, items)
 
     def pause(self, paused: bool) -> None:
         self.dispatcher.paused = paused

@@ -1,10 +1,10 @@
 """A spider's checked arguments, and what it carries from one run to the next."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import aiohttp
+from msgspec import Struct, field
 
 from ..downloader.fetcher import Knowledge
 from ..downloader.http import HttpDownloader
@@ -19,8 +19,7 @@ from ..scope import Scope
 from ..source import Seeds
 
 
-@dataclass(kw_only=True)
-class Plan:
+class Plan(Struct, kw_only=True):
     processor: Processor
     seeds: Seeds
     scope: Scope

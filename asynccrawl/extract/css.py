@@ -1,9 +1,9 @@
 """Running CSS selectors, with parsel's `::text` and `::attr()`."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 
+from msgspec import Struct
 from selectolax.lexbor import LexborNode
 
 from . import xpath
@@ -15,8 +15,7 @@ SCOPE = "asynccrawl-scope"
 _TAG_ALONE = re.compile(r"([a-z][a-z0-9]*)(::text)?")
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
+class Query(Struct, frozen=True):
     """A selector as Lexbor takes it: from the root, and from an element. None where only XPath can express it."""
 
     source: str

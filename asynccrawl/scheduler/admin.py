@@ -122,10 +122,6 @@ def general_cause(cause: str) -> str:
     return _PARTICULARS.sub("", cause, count=1)
 
 
-def day_of(timestamp: float) -> int:
-    return int(timestamp // 86400)
-
-
 def tallied(days: dict[int, list[int]]) -> tuple[Counts, dict[date, Counts]]:
     """A summary's `total` and `days`, from the fields of `Counts` for each `day_of`."""
     dated = {datetime.fromtimestamp(day * 86400, UTC).date(): Counts(*days[day]) for day in sorted(days)}

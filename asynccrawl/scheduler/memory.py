@@ -6,16 +6,32 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from heapq import heapify, heappop, heappush
 from itertools import count, repeat
 from time import monotonic, time
+from typing import TYPE_CHECKING
 
 from ..job import Again, Failed, Job, Lease
 from ..urls import host_of
-from .admin import Admin, Counts, day_of, tallied
 from .backlog import Backlog
 from .exact import ExactKeys
 from .journal import Journal
-from .memory_admin import MemoryAdmin
-from .store import Changes, Committed, Demand, Done, Entry, Grant, Opened, Order, Outcome, Seen, Settings, StateError
+from .store import (
+    Changes,
+    Committed,
+    Demand,
+    Done,
+    Entry,
+    Grant,
+    Opened,
+    Order,
+    Outcome,
+    Seen,
+    Settings,
+    StateError,
+    day_of,
+)
 from .unique import without_repeats
+
+if TYPE_CHECKING:
+    from .admin import Admin
 
 
 class MemoryStore:
@@ -27,7 +43,7 @@ class MemoryStore:
         self.running = False
         self.paused = False
         self.order: Order | None = None
-        self.before_run = Counts()
+        self.days_before_run: dict[int, list[int]] = {}
         self._ids = count(1)
         self._begin()
 
@@ -51,7 +67,9 @@ class MemoryStore:
         self.facts: dict[str, bytes | None] = {}
         self.news: dict[str, bytes | None] = {}  # the facts that the next grant carries
 
-    def admin(self, name: str | None, create: bool) -> AbstractAsyncContextManager[Admin]:
+    def admin(self, name: str | None, create: bool) -> AbstractAsyncContextManager["Admin"]:
+        from .memory_admin import MemoryAdmin
+
         return nullcontext(MemoryAdmin(self))
 
     async def open(self, settings: Settings) -> Opened:
@@ -64,7 +82,8 @@ class MemoryStore:
         if settings.by_level != self.settings.by_level or settings.fresh:
             self._reorder(settings.by_level)
         self.settings, self.running = settings, True
-        self.paused, self.order, self.before_run = False, None, tallied(self.days)[0]
+        self.paused, self.order = False, None
+        self.days_before_run = {day: counts.copy() for day, counts in self.days.items()}
         self.journal.follow(settings.outputs)
         self.news = {name: fact for name, fact in self.facts.items() if fact is not None}
         return Opened(self._crawl, self.known, dict(self.journal.marks))

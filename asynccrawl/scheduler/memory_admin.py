@@ -29,7 +29,7 @@ class MemoryAdmin:
 
     async def nodes(self) -> list[Node]:
         store = self._store
-        now, before = tallied(store.days)[0], store.before_run
+        now, before = tallied(store.days)[0], tallied(store.days_before_run)[0]
         counts = (now.pages - before.pages, now.items - before.items, now.failed - before.failed)
         return [Node(node_name(), None, *counts, len(store.leased), 0.0)] if store.running else []
 

@@ -216,3 +216,8 @@ class SharedStore(Store, Protocol):
 
 def is_shared(store: Store) -> TypeGuard[SharedStore]:
     return hasattr(store, "take_output")
+
+
+def day_of(timestamp: float) -> int:
+    """The day under which a store counts what happens at `timestamp`."""
+    return int(timestamp // 86400)

@@ -11,8 +11,8 @@ import msgspec
 from ...job import Again, Dropped, Failed, Job
 from ...redact import printable
 from ...urls import host_of
-from ..admin import day_of, general_cause
-from ..store import Done, Entry
+from ..admin import general_cause
+from ..store import Done, Entry, day_of
 from .file import for_rows
 from .keys import KeyLog, KeyTable
 from .rows import Header, fingerprint, lane_of, level_of, pack, rank_of, split_place, unpack_job, unpack_list
