@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
-import can_ada
 from w3lib.encoding import resolve_encoding
 
 from .checks import check_count, check_flags, check_header_value, check_seconds, check_type, checked_headers
 from .redact import redact
+from .urls import resolve
 from .version import __version__
 
 if TYPE_CHECKING:
@@ -137,10 +137,11 @@ def _checked_proxies(proxies: Any) -> tuple[str, ...] | Literal[False] | None:
 def checked_proxy(name: str, url: Any) -> str:
     check_type(f"A URL in {name}", url, str, "a string")
     url = url.strip() if "://" in url else "http://" + url.strip()
-    if url.partition("://")[0].lower() not in _PROXY_SCHEMES or not can_ada.can_parse(url):
+    normal = resolve(url)
+    if url.partition("://")[0].lower() not in _PROXY_SCHEMES or normal is None:
         # A password with an unescaped "/" or "#" defeats redaction, so only what follows it is shown.
         shown = redact(url.rpartition("@")[2])
         raise ValueError(
             f"{name} must hold {', '.join(_PROXY_SCHEMES)} URLs, with passwords percent-encoded: {shown!r}"
         )
-    return can_ada.parse(url).href
+    return normal

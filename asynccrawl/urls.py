@@ -6,6 +6,8 @@ parsing again.
 
 import atexit
 import re
+import sys
+import threading
 from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote, unquote
@@ -17,6 +19,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUERY_SAFE = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in "\"#'<>")
 # The standard encodes queries as UTF-8 on pages in these encodings.
 _UTF8_QUERIES = frozenset({"utf-8", "utf-16-le", "utf-16-be", "replacement", "x-user-defined"})
+# Under PYTHON_GIL=0, can_ada crashes if two threads make or free its objects at once. So none outlives this lock.
+_IN_PLACE_OF_GIL = None if getattr(sys, "_is_gil_enabled", lambda: True)() else threading.RLock()
 
 
 def absolute(reference: str, base: str | None = None, encoding: str = "utf-8") -> str | None:
@@ -38,6 +42,9 @@ def resolve(reference: str, base: str | None = None, encoding: str = "utf-8") ->
             query = _NON_ASCII.sub(lambda run: _escape(run[0], encoding), query)
             reference = path + mark + query + hash_mark + fragment
     try:
+        if _IN_PLACE_OF_GIL is not None:
+            with _IN_PLACE_OF_GIL:
+                return (can_ada.parse(reference) if base is None else can_ada.parse(base) + reference).href
         return (can_ada.parse(reference) if base is None else _parsed(base) + reference).href
     except ValueError:
         return None

@@ -1,4 +1,5 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -103,3 +104,13 @@ def test_frames_and_a_refresh_are_links_in_either_tree(html, paths, first):
     page = Page.from_html(html, "https://a.test/a/b")
     getattr(page, first)("p").get()
     assert page.links() == ["https://a.test" + path for path in paths]
+
+
+def test_threads_that_share_the_memories_each_get_their_own_links():
+    def is_right(n):
+        folder = f"https://h{n % 300}.test/{n}/"
+        html = "".join(f'<a href="{i}.html"></a>' for i in range(50))
+        return links(html, folder) == [f"{folder}{i}.html" for i in range(50)]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(is_right, range(1500)))
