@@ -24,6 +24,7 @@ class Job(Struct, array_like=True, omit_defaults=True, gc=False):
     as_get: bool = False  # a redirect has replaced the method and dropped the body
     key: bytes | None = None  # a store's own note of which recurring request, or which `revisit` seed, this is
     set_cookies: list[tuple[str, bytes]] | None = None  # URL and line, where a redirect has set one of its own cookies
+    links_only: bool = False  # its items were taken when it was found by a longer path
 
     @classmethod
     def of(cls, request: Request, seed: bool = False) -> "Job":
@@ -41,7 +42,7 @@ class Job(Struct, array_like=True, omit_defaults=True, gc=False):
         return Request.restore(self.url, self.depth, self.fields)
 
     def restarted(self, attempts: int = 0) -> "Job":
-        return Job(self.url, self.depth, self.fields, self.seed, attempts, key=self.key)
+        return Job(self.url, self.depth, self.fields, self.seed, attempts, key=self.key, links_only=self.links_only)
 
 
 class Lease(Struct, gc=False):

@@ -19,7 +19,7 @@ _DROPS = {
     "depth": "links beyond max_depth",
     "domain": "outside allowed_domains",
     "private": "at a loopback or private address (allow_private=True lets them through)",
-    "duplicate": "redirected to a page that was already fetched",
+    "duplicate": "led to a page that was already fetched",
     "url_length": "with a URL that is too long",
     "not_http": "links that are not http(s)",
     "policy": "refused by the scheduler",

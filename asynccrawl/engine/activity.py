@@ -160,6 +160,8 @@ class Watch:
         dispatcher, pages = self._dispatcher, self._dispatcher.pages
         if self._plan.scheduler.store.unwritten()[1]:
             return "outputs"
+        if dispatcher.sowing:
+            return "seeds"
         if self._plan.role == "master":
             return None
         if self._settler.is_behind:

@@ -21,11 +21,16 @@ from ..source import Seed, Seeds, checked_seed, is_endless, parts_of, reading
 CHUNK = 256
 # Reading goes past the chunk only while downloaders have nothing to do, as when the seeds so far are on one slow host.
 MOST_READ_AHEAD = 50_000
-# An async source may never end. Unless its `endless` is False, it holds back deeper levels only this long.
+# An async source may never end. Unless its `endless` is False, it holds back the crawl only this long.
 ROOTS_AWAITED_FOR = 5.0
 
 _STARVED_AFTER = 0.01
 _AT_ONCE = 4096
+
+
+def _may_go_on(seeds: Seeds) -> bool:
+    """Whether it may keep its reader waiting for ever, and may not start over in the next run."""
+    return isinstance(seeds, AsyncIterable) and getattr(seeds, "endless", None) is not False
 
 
 class Seeder:
@@ -49,7 +54,8 @@ class Seeder:
         self._fetch = fetch
         self._on_bad_seed = on_bad_seed
         self._by_level = by_level
-        self._roots_open = 0
+        self._roots: set[object] = set()  # the tasks whose seeds deeper levels wait for
+        self._sown_first: set[object] = set()  # those that every request waits for
         self._dispatcher = dispatcher
         self._intake = intake
         self._enough = max(CHUNK, 2 * concurrency)
@@ -63,15 +69,33 @@ class Seeder:
     def start(self, seeds: Seeds) -> None:
         """What was added before the run is read beside the spider's own seeds, which may never end."""
         self._started = True
-        own = parts_of(seeds)
-        self._roots_open = len(own)
-        self._dispatcher.holds += len(own) - 1
-        self._dispatcher.sowing = sum(map(self._is_read_first, own))
-        for part in own:
-            self._spawn(self._feed_own(part))
         self._added[:] = [part for added in self._added for part in parts_of(added)]
-        for added in self._added:
-            self._open(added, self._on_error)
+        for part in parts_of(seeds):
+            self._dispatcher.holds += 1
+            self._hold_back(part, self._spawn(self._feed(part, self._on_error, in_program=not _may_go_on(part))))
+        for part in self._added:
+            self._hold_back(part, self._open(part, self._on_error))
+        self._dispatcher.holds -= 1
+
+    def _hold_back(self, seeds: Seeds, task: asyncio.Task[None]) -> None:
+        """Going by level, a seed that some page links to before it is read must be fetched a second time."""
+        self._roots.add(task)
+        if self._by_level and not is_endless(seeds):
+            self._sown_first.add(task)
+        self._tell_dispatcher()
+        task.add_done_callback(self._hold_back_no_more)
+        if _may_go_on(seeds):
+            timer = asyncio.get_running_loop().call_later(ROOTS_AWAITED_FOR, self._hold_back_no_more, task)
+            task.add_done_callback(lambda _: timer.cancel())
+
+    def _hold_back_no_more(self, task: asyncio.Task[None]) -> None:
+        self._roots.discard(task)
+        self._sown_first.discard(task)
+        self._tell_dispatcher()
+
+    def _tell_dispatcher(self) -> None:
+        self._dispatcher.more_roots, self._dispatcher.sowing = bool(self._roots), bool(self._sown_first)
+        self._dispatcher.wake()
 
     async def fetch(self, request: Request) -> Page:
         return await self._fetch(request)
@@ -104,30 +128,6 @@ class Seeder:
         self._dispatcher.holds += 1
         return self._spawn(feed())
 
-    async def _feed_own(self, seeds: Seeds) -> None:
-        timer, awaited = None, True
-
-        def await_no_longer() -> None:
-            nonlocal awaited
-            self._roots_open -= awaited
-            awaited = False
-            self._dispatcher.more_roots = self._roots_open > 0
-            self._dispatcher.wake()
-
-        if isinstance(seeds, AsyncIterable) and getattr(seeds, "endless", None) is not False:
-            timer = asyncio.get_running_loop().call_later(ROOTS_AWAITED_FOR, await_no_longer)
-        try:
-            await self._feed(seeds, self._on_error, in_program=timer is None)
-        finally:
-            if timer:
-                timer.cancel()
-            self._dispatcher.sowing -= self._is_read_first(seeds)
-            await_no_longer()
-
-    def _is_read_first(self, seeds: Seeds) -> bool:
-        """A seed that some page linked to before it was read would be a level too deep, and lose its children."""
-        return self._by_level and getattr(seeds, "endless", None) is False
-
     async def _feed(self, seeds: Seeds, on_error: Callable[[Exception], None], in_program: bool = False) -> None:
         reading.set(self)
         try:
@@ -147,7 +147,7 @@ class Seeder:
         for count, seed in enumerate(seeds, 1):
             await self._add(seed, in_program)
             if count % (CHUNK if lazy else _AT_ONCE) == 0:
-                await (self._room() if lazy else self._dispatcher.stored())
+                await (self._room(seeds, count) if lazy else self._dispatcher.stored())
 
     async def _read_async(self, seeds: AsyncIterable[Seed], in_program: bool) -> None:
         count, iterator = 0, aiter(seeds)
@@ -156,7 +156,7 @@ class Seeder:
                 await self._add(seed, in_program)
                 count += 1
                 if count % CHUNK == 0:
-                    await self._room()
+                    await self._room(seeds, count)
         finally:
             # A source starts over in the next run. A generator that the user made carries on, so it stays open.
             if iterator is not seeds and isinstance(iterator, AsyncGenerator):
@@ -175,8 +175,11 @@ class Seeder:
                 entry.in_program = in_program
             self._dispatcher.add(entries)
 
-    async def _room(self) -> None:
+    async def _room(self, seeds: object, count: int) -> None:
         dispatcher = self._dispatcher
+        if self._sown_first and count >= MOST_READ_AHEAD and getattr(seeds, "endless", None) is not False:
+            self._sown_first.discard(asyncio.current_task())
+            self._tell_dispatcher()
         await dispatcher.stored()
         while (dispatcher.backlog >= self._enough and not dispatcher.sowing) or dispatcher.stopping:
             await asyncio.sleep(_STARVED_AFTER)

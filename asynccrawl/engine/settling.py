@@ -8,13 +8,15 @@ from typing import Any
 
 from ..calls import call, describe, traceback_of
 from ..items import Drop, check_item, encode
-from ..job import Again, Download, Dropped, Failed, Lease, Processed
+from ..job import Again, Download, Dropped, Failed, Job, Lease, Processed
 from ..processor.stage import Finished
 from ..redact import redact
 from ..report import Failure, Stats, Success
-from ..scheduler.store import Done
+from ..scheduler.depths import depth_key, may_repeat
+from ..scheduler.store import Done, Entry
 from ..scheduler.unique import ItemKeys, firsts
 from ..scope import EXPLANATIONS
+from ..urls import host_of
 from .events import Events
 from .network import Network
 from .plan import Plan
@@ -71,7 +73,20 @@ class Settler:
         key = self._network.intake.key
         owner = key(request)
         request.url = download.job.target
-        return key(request) == owner or await self._plan.scheduler.store.claim(key(request), owner)
+        final = key(request)
+        if final == owner:
+            return True
+        is_ours = await self._plan.scheduler.store.claim(final, owner)
+        if self._plan.max_depth and may_repeat(download.job):
+            await self._note_depth(download.job, final, owner, is_ours)
+        return is_ours
+
+    async def _note_depth(self, job: Job, final: bytes, owner: bytes, is_ours: bool) -> None:
+        """A redirect may be the shorter path to its page, or the longer one."""
+        if not is_ours:
+            self._network.dispatcher.add([Entry(final, host_of(job.target), Job(job.target, job.depth, job.fields))])
+        elif job.depth or job.links_only:
+            await self._plan.scheduler.store.claim(depth_key(final, job.depth), owner)
 
     async def _end(self, lease: Lease, verdict: Again | Failed | Dropped) -> None:
         job = lease.job
@@ -120,7 +135,7 @@ class Settler:
         network, stats = self._network, self._stats
         for lease, download, result in batch:
             job = download.job
-            if (result.error or result.retry is not None or job.hops) and (
+            if (result.error or result.retry is not None or job.hops or job.links_only) and (
                 verdict := await self._setback(download, result)
             ):
                 await self._end(lease, verdict)
@@ -163,12 +178,8 @@ class Settler:
     async def _setback(self, download: Download, result: Processed) -> Again | Failed | Dropped | None:
         fetcher, job = self._network.fetcher, download.job
         if result.error:
-            if result.links and self._plan.follow:
-                try:
-                    self._follow_all_the_same(result, job.depth + 1)
-                except Exception as error:
-                    return Failed(describe(error), download.status, traceback_of(error))
-            return Failed(result.error, download.status, result.traceback)
+            failed = Failed(result.error, download.status, result.traceback)
+            return self._with_links(failed, download, result) if result.links and self._may_follow_failure() else failed
         if result.retry is not None:
             if result.lost_session:
                 fetcher.session_lost(download)
@@ -176,13 +187,21 @@ class Settler:
             return fetcher.retry(again, fetcher.site_of(job), result.retry, download.status)
         if self._is_under_login(download) and not await self._claim(download):
             return Dropped("duplicate")
-        return None
+        return self._with_links(Dropped("duplicate"), download, result) if job.links_only else None
 
-    def _follow_all_the_same(self, result: Processed, depth: int) -> None:
+    def _may_follow_failure(self) -> bool:
         """Failures do not count towards `max_pages`, so without a bound here a crawl of them would have no limit."""
         self._failed_with_links += 1
-        if self._plan.max_pages is None or self._failed_with_links <= self._plan.max_pages:
-            self._network.dispatcher.add(self._network.intake.links(result.links, depth))
+        return self._plan.max_pages is None or self._failed_with_links <= self._plan.max_pages
+
+    def _with_links(self, verdict: Failed | Dropped, download: Download, result: Processed) -> Failed | Dropped:
+        """For a page whose links count, though its items do not."""
+        try:
+            if self._plan.follow:
+                self._network.dispatcher.add(self._network.intake.links(result.links, download.job.depth + 1))
+        except Exception as error:
+            return Failed(describe(error), download.status, traceback_of(error))
+        return verdict
 
     async def _through_functions(self, items: list[Any]) -> list[Any]:
         kept = []

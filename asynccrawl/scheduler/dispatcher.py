@@ -46,7 +46,7 @@ class Dispatcher:
         self.stopping = False
         self.holds = 0  # open seed sources, and whatever else must keep the crawl from ending
         self.more_roots = False
-        self.sowing = 0  # sources that must be read to their end before anything is leased
+        self.sowing = False  # seeds are being read that must be stored before anything is leased
         self.shelved = 0
         self.starved_since: float | None = None  # downloaders have had nothing to do since then
         self.on_step: list[Callable[[bool], None]] = []  # told whether nothing but outputs is left to do
@@ -272,7 +272,7 @@ class Dispatcher:
         changes = self._changes
         seeding = bool(self.holds or changes.entries)
         demand = Demand(free_slots, count, [turn for _, turn in turns], seeding, self.more_roots, self._halting)
-        demand.paused, demand.stopping = self.paused, self.stopping
+        demand.paused, demand.stopping, demand.sowing = self.paused, self.stopping, self.sowing
         return demand, turns
 
     def _granted(self, grant: Grant, demand: Demand, turns: Turns) -> None:

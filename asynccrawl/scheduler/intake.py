@@ -35,6 +35,8 @@ class Intake:
         self._recent: set[str] = set()
         # A store in memory can be asked at once, which spares a large crawl an Entry for each of its other duplicates.
         self._seen: Seen = scheduler.store.seen if isinstance(scheduler.store, MemoryStore) else set()
+        # Links from above the deepest level so far may be shorter paths to what was seen. Only the store can tell.
+        self._deepest = scheduler.store.deepest if max_depth and isinstance(scheduler.store, MemoryStore) else 0
 
     def key(self, request: Request) -> bytes:
         return xxh3_128_digest(self._scheduler.key(request))
@@ -56,6 +58,8 @@ class Intake:
         return [entry for request in pushed if isinstance(entry := self._entry(request, True), Entry)]
 
     def links(self, links: list[str | tuple[str, dict[str, Any]]], depth: int) -> list[Entry]:
+        if self._max_depth and self._deepest < depth <= self._max_depth:
+            self._deepest = depth
         if self._stock and are_plain(links):
             return self._plain_links(links, depth)
         entries = []
@@ -68,12 +72,13 @@ class Intake:
         return entries
 
     def _plain_links(self, urls: list[str], depth: int) -> list[Entry]:
-        stats, seen = self._stats, self._seen
+        stats = self._stats
+        recent, seen = (self._recent, self._seen) if depth >= self._deepest else (set[str](), set[bytes]())
         if urls and self._max_depth is not None and depth > self._max_depth:
             stats.refuse("depth", len(urls))
             return []
         entries, refused = [], 0
-        for url in filterfalse(self._recent.__contains__, urls):
+        for url in filterfalse(recent.__contains__, urls):
             key = xxh3_128_digest(url.encode())
             if key in seen:
                 self._recent.add(url)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from ..job import Again, Failed, Job, Lease
 from ..urls import host_of
 from .backlog import Backlog
+from .depths import depth_key, is_nearer
 from .exact import ExactKeys
 from .journal import Journal
 from .store import (
@@ -50,6 +51,7 @@ class MemoryStore:
     def _begin(self) -> None:
         self._crawl = os.urandom(8).hex()
         self.known = False
+        self.deepest = 0  # of all that was accepted level by level
         self._processed = 0
         self._unfinished: Counter[int] = Counter()  # by depth; kept only when going level by level
         self.revisits: Counter[bytes] = Counter()  # the pending seeds that are marked `revisit`
@@ -122,9 +124,14 @@ class MemoryStore:
     def accept(self, entry: Entry, now: float) -> bool:
         job, is_seen = entry.job, entry.key in self.seen
         if not (entry.is_admitted(is_seen, self._starts_to_recur, self._is_revisited) if job.fields else not is_seen):
-            return False
+            if not (self.settings.by_level and is_nearer(entry, self.deepest, self.seen)):
+                return False
+            job.links_only = True
         if not is_seen:
             self.seen.add(entry.key)
+        if self.settings.by_level and (job.links_only or (job.depth and not is_seen)):
+            self.seen.add(depth_key(entry.key, job.depth))
+            self.deepest = max(self.deepest, job.depth)
         self.known = True
         self.queue(entry.host, job, now + job.field("delay") if job.fields and job.field("delay") else None)
         return True

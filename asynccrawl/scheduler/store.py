@@ -74,7 +74,8 @@ class Entry(Struct, gc=False):
 
     A `revisit` seed is a duplicate while it is pending, apart from its copies `in_flight`. One that is `in_program` is
     also a duplicate once it has been fetched, until a run ends by itself. A request that recurs already is a duplicate,
-    though a seed's period and fields then replace the old ones.
+    though a seed's period and fields then replace the old ones. Under `by_level`, a duplicate that `depths.is_nearer`
+    is accepted as `links_only`.
     """
 
     key: bytes
@@ -146,6 +147,7 @@ class Demand(Struct):
     last: bool = False  # the run ends with this call, so its counts must be complete
     paused: bool = False
     stopping: bool = False
+    sowing: bool = False  # this node is reading seeds that must be stored before any node starts a request
 
 
 class Grant(Struct):

@@ -66,3 +66,24 @@ async def test_under_max_depth_a_large_second_level_does_not_shut_out_the_last_s
     async with asyncio.timeout(30):
         report, _ = await crawl((server.url(f"/{n}") for n in range(300)), max_depth=1)
     assert report.pages == 900
+
+
+@pytest.mark.parametrize(("endless", "fetches"), [(None, 2), (False, 1)])
+async def test_on_resuming_a_revisit_seed_is_a_new_wish_unless_its_source_starts_over(
+    serve, tmp_path, endless, fetches
+):
+    class Source:
+        async def __aiter__(self):
+            yield Request(server.url(), revisit=True)
+            await going_on.wait()
+
+    server, going_on, source = await serve({"/": ""}), asyncio.Event(), Source()
+    source.endless = endless
+    spider = Spider(emit_and_follow, source, state=tmp_path / "crawl.db", pipelines=[items := Collected()])
+    run = asyncio.create_task(spider.run())
+    await until(lambda: items)
+    await spider.stop()
+    assert (await run).reason == "stopped"
+    going_on.set()
+    await spider.run()
+    assert len(server.paths) == fetches

@@ -12,6 +12,7 @@ from ...job import Again, Failed, Job, Lease, Pace
 from ...redact import printable
 from ...urls import host_of
 from ..admin import general_cause
+from ..depths import may_repeat
 from ..store import Done, Entry, Outcome
 from .scripts import to_lua
 
@@ -23,6 +24,8 @@ _LEVEL = 2**32
 _DEEPEST = 2**16 - 1
 _HIGHEST = 2**31 - 1
 _LANE, _DEATHS = 6, 12
+# A script cannot change a packed job, so it puts this byte, with which no job begins, in front of one.
+_LINKS_ONLY = 0
 
 # By lease, its level and how many nodes have died with it, unless both are zero.
 Standings = dict[int, tuple[int, int]]
@@ -33,8 +36,15 @@ def lane_of(job: Job, level: int) -> int:
     return min(level, _DEEPEST) * _LEVEL + _HIGHEST - priority
 
 
+def _job_in(rest: bytes) -> Job:
+    """`rest` is a row without its host."""
+    if rest[_DEATHS + 1] != _LINKS_ONLY:
+        return unpack_job(rest[_DEATHS + 1 :])
+    return msgspec.structs.replace(unpack_job(rest[_DEATHS + 2 :]), links_only=True)
+
+
 def job_of(row: bytes) -> Job:
-    return unpack_job(row.partition(b"\0")[2][_DEATHS + 1 :])
+    return _job_in(row.partition(b"\0")[2])
 
 
 def lease_of(row: bytes, id: int, standings: Standings) -> Lease:
@@ -42,20 +52,20 @@ def lease_of(row: bytes, id: int, standings: Standings) -> Lease:
     level, rank = divmod(int.from_bytes(rest[:_LANE]), _LEVEL)
     if level or rest[_DEATHS]:
         standings[id] = level, rest[_DEATHS]
-    return Lease(id, host.decode(), unpack_job(rest[_DEATHS + 1 :]), False, _HIGHEST - rank)
+    return Lease(id, host.decode(), _job_in(rest), False, _HIGHEST - rank)
 
 
 def packed_entries(entries: list[Entry]) -> list[Any]:
-    keys: dict[bytes, None] = {}
+    depths: dict[bytes, int] = {}
     columns: tuple[list[Any], ...] = ([], [], [], [])
     marked: dict[int, dict[str, Any]] = {}
     for entry in entries:
         job, key = entry.job, entry.key
         if job.fields and (marks := _marks(entry)):
             marked[len(columns[0]) + 1] = marks
-        elif key in keys:
+        elif key in depths and depths[key] <= job.depth:
             continue
-        keys[key] = None
+        depths[key] = job.depth
         columns[0].append(key)
         columns[1].append(entry.host)
         columns[2].append(lane_of(job, job.depth))
@@ -66,6 +76,8 @@ def packed_entries(entries: list[Entry]) -> list[Any]:
 def _marks(entry: Entry) -> dict[str, Any] | None:
     job = entry.job
     marks = {name: value for name in ("every", "revisit", "delay") if (value := job.field(name))}
+    if not may_repeat(job):
+        marks["once"] = True
     if "every" in marks:
         job.key = entry.key
     elif key := entry.revisit_key():

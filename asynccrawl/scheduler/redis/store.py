@@ -219,6 +219,7 @@ class _Node:
             # While it may be given more seeds, its workers must stay too.
             "seeding": demand.seeding or (leads and self._settings.keep_alive),
             "rooting": demand.more_roots,
+            "sowing": demand.sowing,
             "paused": demand.paused,
             "stopping": demand.stopping,
             "alone_after": ALONE_AFTER,

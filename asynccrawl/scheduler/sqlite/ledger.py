@@ -12,6 +12,7 @@ from ...job import Again, Dropped, Failed, Job
 from ...redact import printable
 from ...urls import host_of
 from ..admin import general_cause
+from ..depths import depth_key, is_nearer, keys_to_ask
 from ..store import Done, Entry, day_of
 from .file import for_rows
 from .keys import KeyLog, KeyTable
@@ -109,23 +110,33 @@ class Ledger:
         if not entries:
             return 0
         known = self.seen.among({entry.key for entry in entries})
+        header = self.header
+        if header.by_level:
+            deepest = max(header.deepest, max(entry.job.depth for entry in entries))
+            known |= self.seen.among({key for one in entries if one.key in known for key in keys_to_ask(one, deepest)})
         new, accepted, now = [], 0, time()
         rules = self._starts_to_recur, self._is_revisited
         for entry in entries:
             job, key = entry.job, entry.key
             is_seen = key in known
             if not (entry.is_admitted(is_seen, *rules) if job.fields else not is_seen):
-                continue
+                if not (header.by_level and is_nearer(entry, header.deepest, known)):
+                    continue
+                job.links_only = True
             if not is_seen:
                 known.add(key)
                 new.append(key)
+            if header.by_level and (job.links_only or (job.depth and not is_seen)):
+                known.add(at_depth := depth_key(key, job.depth))
+                new.append(at_depth)
+                header.deepest = max(header.deepest, job.depth)
             accepted += 1
             if job.fields and job.field("delay"):
                 self._sleep(job, now + job.field("delay"))
             else:
                 self.queue(entry.host, job)
         self.seen.add(new)
-        self.header.known |= bool(accepted)
+        header.known |= bool(accepted)
         return accepted
 
     def _is_revisited(self, key: bytes, in_program: bool = False, in_flight: int = 0) -> bool:

@@ -59,6 +59,7 @@ class Header(Struct):
     name: str | None = None
     known: bool = False
     by_level: bool = False
+    deepest: int = 0  # of all that was accepted level by level
     processed: int = 0  # towards `max_pages`
     arrivals: int = 0
     asleep: int = 0

@@ -12,9 +12,9 @@ local crawl = stored[1] == FORMAT and stored[2] and unpack_value(stored[2])
 
 local function new_crawl(id)
   return {
-    id = id, known = false, steps = 0, heard = now, sweep_at = 0, arrivals = 0, facts = 0, failures = 0,
+    id = id, known = false, steps = 0, heard = now, sweep_at = 0, arrivals = 0, facts = 0, failures = 0, deepest = 0,
     queued = 0, asleep = 0, leased = 0, processed = 0, recurring = 0, levels = {}, shelved = {}, totals = {0, 0, 0, 0},
-    nodes = 0, leading = 0, seeding = 0, rooting = 0, hungry = 0,
+    nodes = 0, leading = 0, seeding = 0, rooting = 0, sowing = 0, hungry = 0,
     unfed = true, -- nobody has read the seeds to their end yet
     start = 0, stop = 0, start_bytes = 0, stop_bytes = 0, unowed = 0, cursors = {},
   }

@@ -11,7 +11,7 @@ local function has_begun(node)
 end
 
 local function add_node(node)
-  node.leading, node.seeding, node.rooting, node.hungry = false, false, false, false
+  node.leading, node.seeding, node.rooting, node.sowing, node.hungry = false, false, false, false, false
   flag(node, 'leading', node.role ~= 'worker')
   flag(node, 'seeding', node.leading)
   crawl.nodes = crawl.nodes + 1

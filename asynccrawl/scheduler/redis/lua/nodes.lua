@@ -38,7 +38,7 @@ local function remove_node(node, died)
   for _, cursor in pairs(crawl.cursors) do
     if cursor.holder == node.name then cursor.holder, cursor.left_open = nil, cursor.left_open or died end
   end
-  for _, name in ipairs({'leading', 'seeding', 'rooting', 'hungry'}) do flag(node, name, false) end
+  for _, name in ipairs({'leading', 'seeding', 'rooting', 'sowing', 'hungry'}) do flag(node, name, false) end
   call('DEL', P .. 'leases:' .. node.name)
   crawl.nodes = crawl.nodes - call('HDEL', P .. 'nodes', node.name)
 end

@@ -28,6 +28,7 @@ local function grant(node, demand, has_all_facts, reply)
   if crawl.due and crawl.due <= now then wake() end
   flag(node, 'seeding', demand.seeding)
   flag(node, 'rooting', demand.rooting)
+  flag(node, 'sowing', demand.sowing)
   -- A node that is stopped or killed with seeds unread leaves workers waiting for the next.
   if node.role ~= 'worker' and (demand.seeding or not demand.stopping) then crawl.unfed = demand.seeding end
   reply.order, node.order = node.order, nil
@@ -38,7 +39,7 @@ local function grant(node, demand, has_all_facts, reply)
   local room = math.min(demand.count, demand.slots - #reply.turns, max_pages - crawl.processed - crawl.leased)
   local is_held = node.paused or node.stopped or (node.alone and node.leased > 0) or not has_all_facts
   reply.full = is_full(demand.journal_items, demand.journal_bytes)
-  if is_held or reply.full or node.awaits_since then room = 0 end
+  if is_held or reply.full or node.awaits_since or crawl.sowing > 0 then room = 0 end
   if room > 0 then
     local deepest = not crawl.by_level and math.huge or crawl.rooting > 0 and 0 or shallowest_level()
     reply.rows, reply.gated = lease(node, room, deepest, demand.first_id + #reply.turns, demand.alone_after)
