@@ -17,7 +17,8 @@ ACCEPT_ENCODING = "gzip, deflate, br, zstd"
 _PIECE = 2**20
 _MAX_CODINGS = 4
 _GZIP = zlib.MAX_WBITS | 16
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+# How a frame starts. zstd also has sixteen kinds of frame that are skipped, which pzstd puts between the others.
+_MAGICS = {"gzip": [b"\x1f\x8b"], "zstd": [b"\x28\xb5\x2f\xfd", *(b"%c\x2a\x4d\x18" % n for n in range(0x50, 0x60))]}
 
 
 def gunzip_small(raw: bytes) -> bytes | None:
@@ -35,7 +36,6 @@ class _Frames:
 
     def __init__(self, coding: str) -> None:
         self._coding = coding
-        self._magic = {"gzip": b"\x1f\x8b", "zstd": _ZSTD_MAGIC}.get(coding)
         self._frame: Any = None
         self._held = b""
         self._begun = self._trailing = False
@@ -47,7 +47,7 @@ class _Frames:
                 if len(data) < 2:
                     self._held = data
                     return
-                if self._begun and not (self._magic and self._magic.startswith(data[: len(self._magic)])):
+                if self._begun and not self._may_start_frame(data):
                     self._trailing = True
                     return
                 self._frame, self._begun = self._start(data), True
@@ -60,6 +60,9 @@ class _Frames:
                     break
             if frame.eof:
                 data, self._frame = frame.unused_data, None
+
+    def _may_start_frame(self, data: bytes) -> bool:
+        return any(magic.startswith(data[: len(magic)]) for magic in _MAGICS.get(self._coding, ()))
 
     def _start(self, head: bytes) -> Any:
         if self._coding == "zstd":
@@ -74,7 +77,9 @@ class _Frames:
         return zlib.decompressobj(zlib.MAX_WBITS if wrapped else -zlib.MAX_WBITS)
 
     def is_whole(self) -> bool:
-        return self._frame is None and (self._begun or not self._held)
+        if self._held:
+            return self._begun and not self._may_start_frame(self._held)
+        return self._frame is None
 
 
 class _Brotli:
