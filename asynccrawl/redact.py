@@ -2,10 +2,12 @@
 
 import re
 
+_NO_PORT = r"(?![0-9]+(?:[/?#\s'\",)]|$))"
 _USERINFO = re.compile(
-    r"(?<=://)[^/\s?#]*@"
+    rf"(?<=://)[\w.%~+-]+@[\w.-]+:{_NO_PORT}\S*@"  # the user is an e-mail address
+    r"|(?<=://)[^/\s?#]*@"
     # As people mistype them: with a "/", "?" or "#" left in the password, and with no scheme.
-    r"|(?<=://)[\w.%~-]*:(?![0-9]*(?:[/?#\s'\",)]|$))\S*@"
+    rf"|(?<=://)(?::|[\w.%~-]+:{_NO_PORT})\S*@"
     r"|^[\w.%~-]+:(?!//)\S+@"
 )
 _SECRET_PARAMETER = re.compile(
