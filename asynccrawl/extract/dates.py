@@ -40,10 +40,18 @@ _DATES = [
         rf"(?<![\d.])(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark){_YEAR}(?!\d)",
     )
 ]
-_CLOCK = rf"""(?P<period>上午|下午|晚上|凌晨|中午|오전|오후|午前|午後)?\s*
-    (?P<iso>(?<=\dT))?(?P<hour>\d\d?)(?:[:：时時点h](?P<minute>\d\d?)分?(?:[:：]?(?P<second>\d\d)秒?(?:[.,](?P<fraction>\d+))?)?|(?=\s?[ap]\.?m\b)|[点點时時](?![\d半]))
-    (?:\s*(?P<half>[ap])\.?m\b\.?)?(?:\s*Uhr)?
-    (?:\s*\(?(?P<zone>(?-i:{"|".join(_ZONES)}))(?![a-z])\)?)?
+_PERIOD = "上午|下午|晚上|凌晨|中午|오전|오후|午前|午後"
+_HALF = r"[ap](?:\.\s?)?m\b"
+_ZONE = rf"(?-i:{'|'.join(_ZONES)}|(?<=\d)z)(?![a-z])"
+_CLOCK = rf"""(?P<period>{_PERIOD})?\s*(?P<iso>(?<=\dT))?(?P<hour>\d\d?)
+    (?:
+        # `10.30` is a time only if what follows says so.
+        (?:[:：时時点點h]|\sh\s|시\s?|\.(?=\d\d\s?(?:{_HALF}|Uhr|{_ZONE})))(?P<minute>\d\d?)[分분]?
+        (?:[:：]?(?P<second>\d\d)秒?(?:[.,](?P<fraction>\d+))?)?
+        |(?=\s?{_HALF})|[点點时時시](?![\d半])
+    )
+    (?:\s*(?P<half>{_HALF}|{_PERIOD})\.?)?(?:\s*Uhr)?
+    (?:\s*\(?(?P<zone>{_ZONE})\)?)?
     # In `10:30-11:30` the second time is no offset.
     (?:(?(second)\s?|(?(zone)\s?|(?(iso)|(?:\s|(?=\+)))))
     (?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?(?![\d:]))?"""
@@ -57,7 +65,7 @@ _TIME_BEFORE = re.compile(
 _COMPACT = re.compile(r"(?<=\dT)(\d\d)(\d\d)?(\d\d)?(?=[Z+.,-]|$)")
 # What machines write, which the standard library reads many times faster.
 _ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(?:T\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-][01]\d:[0-5]\d)?)?", re.ASCII)
-_FULL_WIDTH = str.maketrans("０１２３４５６７８９", "0123456789")
+_PLAIN = str.maketrans("０１２３４５６７８９＋−", "0123456789+-")
 
 
 class Found(NamedTuple):
@@ -87,7 +95,7 @@ def parse_datetime(text: str) -> datetime:
 
 def find_dates(text: str) -> list[Found]:
     """Every date in `text`, in order."""
-    text = _COMPACT.sub(lambda clock: ":".join(clock.groups("00")), text.translate(_FULL_WIDTH))
+    text = _COMPACT.sub(lambda clock: ":".join(clock.groups("00")), text.translate(_PLAIN))
     found = []
     end = 0
     for match in sorted((match for layout in _DATES for match in layout.finditer(text)), key=re.Match.start):
@@ -124,10 +132,12 @@ def _readings(match: re.Match[str]) -> Iterator[datetime]:
 
 def _at(day: datetime, clock: re.Match[str], beijing: bool) -> datetime | None:
     hour = int(clock["hour"])
-    half, period = (clock["half"] or "").lower(), clock["period"]
-    if half == "p" or period in ("下午", "晚上", "오후", "午後") or (period == "中午" and hour < 3):
+    period = (clock["period"] or clock["half"] or "").lower()
+    if period == "晚上" and hour == 12:
+        hour = 24
+    elif period.startswith(("p", "下午", "晚上", "오후", "午後")) or (period == "中午" and hour < 3):
         hour += 12 if hour < 12 else 0
-    elif hour == 12 and (half == "a" or period in ("凌晨", "오전", "午前")):
+    elif hour == 12 and period.startswith(("a", "上午", "凌晨", "오전", "午前")):
         hour = 0
     if hour == 24:
         day, hour = day + timedelta(days=1), 0
@@ -135,7 +145,7 @@ def _at(day: datetime, clock: re.Match[str], beijing: bool) -> datetime | None:
     if clock["sign"]:
         offset = timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0)) * int(clock["sign"] + "1")
     elif clock["zone"] or beijing:
-        offset = timedelta(hours=_ZONES.get(clock["zone"], 8))
+        offset = timedelta(hours=_ZONES[clock["zone"].upper()] if clock["zone"] else 8)
     try:
         return day.replace(
             hour=hour,

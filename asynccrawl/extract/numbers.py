@@ -3,16 +3,21 @@
 import re
 from decimal import Decimal
 
-_PLAIN = str.maketrans("０１２３４５６７８９．−－–’\xa0\u202f\u2009", "0123456789.---'   ")
+_PLAIN = str.maketrans(
+    "０１２３４５６７８９．−－–\u2010\u2011\u2012’\xa0\u202f\u2009", "0123456789.------'   ", "\u061c\u200e\u200f"
+)
 _NUMBER = re.compile(
-    r"""(?P<minus>(?<![\w-])-(?:(?:[A-Z]{0,3}[$¢-¥￥\u20a0-\u20c0]|[A-Z]{3})\s?)?)?
+    # After a letter a dash is a hyphen, but Chinese and Japanese put no space before a minus.
+    r"""(?P<minus>(?:(?<![\w-])|(?<=[\u3040-\u30ff\u4e00-\u9fff]))-
+        (?:(?:[A-Z]{0,3}[$¢-¥￥\u20a0-\u20c0]|[A-Z]{3}|(?:[Kk]r|Fr|R[Mps]?)\.?)\s?)?)?
     (?P<digits>\d{1,3}(?:[ '，]\d{3})+(?!\d)(?:[.,]\d+)? | \d+(?:[.,]\d+)* | (?<![\w.])\.\d+)
     (?P<exponent>[eE][+-]?\d{1,3}(?!\d))?""",
     re.VERBOSE,
 )
 _MULTIPLIER = re.compile(
-    r"[⁰¹²³⁴-⁹]|\s?(?:[万萬亿億만억½¼¾⅐-⅞]|[百千](?![克米瓦卡帕])|(?i:[kmbw]|[bmt]n|hundred|thousand|(?:[mb]|tr)illions?"
-    r"|lakhs?|crores?|tsd|mio|mrd|mln|mil|тыс|млн|млрд)(?![\w/]))"
+    r"[⁰¹²³⁴-⁹]|\s?(?:[万萬亿億兆천만억조½¼¾⅐-⅞]|[百千](?![克米瓦卡帕])|(?i:[kmbw]|[bmt]n|hundred|(?:thousand|tausend)s?"
+    r"|(?:[mb]|tr)il(?:l?[ij](?:oe?n|ard)|l[oó]n|h[ãõ][oe])\w{0,2}|lakhs?|crores?|tsd|mio|mrd|mln|mld|mil|mille|mila"
+    r"|тыс(?:яч\w*)?|милли(?:он|ард)\w*|млн|млрд)(?![\w/]))"
 )
 # Most numbers on pages are these, which have one reading unless the decimal mark is a comma.
 _SIMPLE = re.compile(r"[$£€¥]?([0-9]+(\.[0-9][0-9]?)?)")

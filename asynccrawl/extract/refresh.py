@@ -6,7 +6,7 @@ from typing import NamedTuple
 # One in `<noscript>` leads to a page that asks for JavaScript.
 META = 'meta[http-equiv="refresh" i][content]:not(noscript *)'
 
-_ORDER = re.compile(r"\s*(?=[0-9.])([0-9]*+)[0-9.]*+(?=[;,\s])\s*+[;,]?+\s*+(?:url\s*=\s*+)?+(.+)", re.I | re.S)
+_ORDER = re.compile(r"\s*(?=[0-9.])([0-9]*+)[0-9.]*+(?=[;,\s])\s*+[;,]?+\s*+(?:url\s*=\s*+)?+(.+)", re.A | re.I | re.S)
 
 
 class Refresh(NamedTuple):
