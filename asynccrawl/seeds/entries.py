@@ -14,7 +14,7 @@ from ..urls import absolute, origin_of
 # What editors, chat programs and joined files leave around a URL.
 BLANKS = " \t\r\n\f\v\x1a\xa0\u200b\u200e\u200f\u2060\u3000\ufeff"
 
-_QUOTES = frozenset({'""', "''", "<>", "“”", "‘’"})
+_QUOTES = frozenset({"''", "<>", "“”", "‘’"})
 _SECOND_URL = re.compile(r"\shttps?://", re.IGNORECASE)
 _COMMENT = re.compile(r"\s+#.*")
 _SPACE = re.compile(r"\s")
@@ -57,6 +57,9 @@ class Template:
                 raise ValueError(
                     "more follows its URL. Write a space in a URL as %20, and give columns a header such as url,title"
                 )
+        if url[:1] + url[-1:] == '""':
+            # It is a JSON string, or a cell of a CSV file that has one column.
+            return self.of_json(url) if "\\" in url else self.request(url[1:-1].replace('""', '"'))
         if url[:1] + url[-1:] in _QUOTES:
             url = url[1:-1]
         return self.request(url)

@@ -163,8 +163,12 @@ class _Rows:
             return lines.take().split(delimiter)
 
         def more() -> Iterator[str]:
+            quoted = False
             for line in lines.waiting:
-                yield line.strip(" \ufeff") + "\n"
+                # Space around a row means nothing, and space around a line break in a quoted value does.
+                line = line if quoted else line.lstrip(" \ufeff")
+                quoted ^= line.count('"') % 2 == 1
+                yield (line if quoted else line.rstrip(" ")) + "\n"
             if not lines.ended:
                 raise EOFError
 
