@@ -23,7 +23,12 @@ _KEYS = {key: one for key, one in _SPELT.items() if key not in _NEGATED} | SETTI
 _SITE_KEYS = {key: one for key, one in _KEYS.items() if one.owner is Site}
 _SITE_KEYS["concurrency"] = SETTINGS["host_concurrency"]
 # Unlike `name` or `state`, these are not what anyone calls a field.
-_NEVER_NAMES = {"output", "each", "follow", "deny", "only", "within", "every", "seeds", "log_file", "max_pages"}
+_NEVER_NAMES = {"output", "each", "follow", "deny", "only", "within", "every", "seeds", "proxies", "proxy", "executor"}
+# Of settings that take text, values that no field, header or cookie of the same name is likely to have.
+_TELLING = {"state": r".*\.(?:db|sqlite3?)|rediss?://.*", "role": "master|worker", "scope": "host|domain|all"}
+_SELECTORS = ("fields", "each", "within", "wait_for")
+_TWO_FILES = r"(?i)\.(?:csv|tsv|txt|jsonl?|parquet|gz)\s*[,;]"
+_SEVERAL = {"allowed_domains": "[,;]", "output": _TWO_FILES, "seeds": _TWO_FILES}
 
 
 def read_job(file: str, only: tuple[str, ...] = (), role: str | None = None) -> Values:
@@ -98,6 +103,8 @@ def _read_table(file: str, table: dict[str, Any], known: Mapping[str, Setting], 
         try:
             _refuse_strays(setting, given)
             given = _expanded(given, secrets)
+            for one in given if isinstance(given, list) else [given]:
+                _refuse_misread(setting, one)
             job[setting.key] = setting.value(_beside(Path(file).parent, given) if setting.path else given)
         except ValueError as error:
             message = as_options(explained("", error))
@@ -113,12 +120,44 @@ def _refuse_strays(setting: Setting, given: Any) -> None:
         return
     for name, value in given.items():
         key = name.replace("-", "_")
-        if key in _KEYS.keys() | _NEGATED.keys() and (key in _NEVER_NAMES or not isinstance(value, str | dict)):
+        if key in _KEYS.keys() | _NEGATED.keys() and _looks_like_setting(name, key, value):
             pair = f"{name}: ..." if setting.key == "headers" else f"{name}=..."
             raise ValueError(
                 f"has {name!r}, which looks like a setting. Move it above [{setting.key}], "
                 f'or, if it belongs there, write {setting.key} = ["{pair}"]'
             )
+
+
+def _looks_like_setting(name: str, key: str, value: Any) -> bool:
+    if key in _NEVER_NAMES or "_" in name or not isinstance(value, str | dict):
+        return True
+    if key not in _KEYS or not isinstance(value, str):
+        return False
+    if key in _TELLING:
+        return re.fullmatch(_TELLING[key], value) is not None
+    # A time, a number or a login is telling too. `a::text` only looks like a login.
+    try:
+        return "::" not in value and not isinstance(_KEYS[key].value(value), str | list | dict)
+    except ValueError:
+        return False
+
+
+def _refuse_misread(setting: Setting, given: Any) -> None:
+    """Values that the setting would take, and that mean something else to whoever wrote them."""
+    if isinstance(given, float) and isinstance(setting.value(given), str | list):
+        raise ValueError("is text, so put it in quotes")
+    if not isinstance(given, str):
+        return
+    as_list = 'give several as a list, such as ["one", "two"]'
+    if "\n" in given and setting.key not in _SELECTORS and not given.startswith("(?x"):
+        advice = f", and {as_list}" if setting.shape != "one" else ""
+        raise ValueError(f"has a line break. Put a pattern or path that has backslashes in 'single quotes'{advice}")
+    if setting.key in _SEVERAL and re.search(_SEVERAL[setting.key], given):
+        raise ValueError(f"has more than one value in a pair of quotes; {as_list}")
+    if setting.key == "follow" and given.lower() in ("true", "false", "yes", "no", "none"):
+        raise ValueError(f"would look for {given!r} in URLs. Write true or false without quotes, or else '({given})'")
+    if setting.path and (variable := re.match(r"\$(\w+)[/\\]|%(\w+)%", given)):
+        raise ValueError(f"starts with a variable, which is written ${{{variable[1] or variable[2]}}}")
 
 
 def _expanded(given: Any, secrets: dict[str, str]) -> Any:
@@ -144,13 +183,15 @@ def _expanded(given: Any, secrets: dict[str, str]) -> Any:
         secrets[name] = value
         return value
 
-    return _VARIABLE.sub(variable, given)
+    # A text in triple quotes, or a variable that was read from a file, ends in a line break.
+    return _VARIABLE.sub(variable, given).strip("\n")
 
 
 def _beside(folder: Path, given: Any) -> Any:
     """So that a job does the same from any working directory, as under cron."""
     if isinstance(given, list):
         return [_beside(folder, one) for one in given]
-    if not isinstance(given, str) or given.strip() in ("", "-") or "://" in given or folder == Path():
+    given = given.strip() if isinstance(given, str) else given
+    if not isinstance(given, str) or given in ("", "-") or "://" in given or folder == Path():
         return given
     return os.path.join(folder, os.path.expanduser(given))

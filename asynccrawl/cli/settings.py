@@ -155,7 +155,7 @@ def _statuses(text: str) -> list[int]:
 
 S = Setting
 # fmt: off
-URLS = S("urls", "URL", "", flags=("URL",), shape="list", check=_urls)
+URLS = S("urls", "URL", "", flags=("URL",), shape="list", read=values.url, check=_urls)
 GROUPS: dict[str, list[Setting]] = {
     "what to extract": [
         S("fields", "NAME=SELECTOR", "a field of each item, by CSS or XPath; NAME[] takes every match, and NAME:url, "

@@ -9,7 +9,8 @@ _BYTES = {"": 1, "b": 1} | {
     for power, prefix in enumerate("kmg", 1)
     for ending, base in (("", 1000), ("b", 1000), ("ib", 1024))
 }
-_AMOUNT = re.compile(r"\s*(-?(?:\d+\.?\d*|\.\d+))\s*([a-z]*)\s*")
+_AMOUNT = re.compile(r"\s*(-?(?:\d{1,99}(?:\.\d*)?|\.\d+)(?:e[+-]?\d\d?)?)\s*([a-z]*)\s*")
+_SECOND_URL = re.compile(r"\S\s+https?://", re.IGNORECASE)
 
 
 class UsageError(Exception):
@@ -28,10 +29,18 @@ def whole(text: str) -> int:
 
 
 def seconds(text: str) -> float:
+    _refuse_months(text, "M")
     return _amount(text, _SECONDS, "a time such as 2, 0.5, 250ms, 10m, 6h or 1d")
 
 
+def _refuse_months(text: str, letters: str) -> None:
+    if re.fullmatch(rf"\s*[\d.]+\s*[{letters}]\s*", text):
+        raise ValueError(f"is {text!r}, which may be minutes or months; write it as 6min or 180d")
+
+
 def size(text: str) -> int:
+    if re.fullmatch(r"\s*\d*\.(?!0\b)\d+\s*[bB]?\s*", text):
+        raise ValueError(f"is {text!r}, and a byte has no parts; write it as 500000, 500kB or 1.5MB")
     return round(_amount(text, _BYTES, "a size such as 500000, 500kB or 32MiB"))
 
 
@@ -44,6 +53,7 @@ def _amount(text: str, units: dict[str, float], described: str) -> float:
 
 def moment(text: str) -> datetime:
     """A date, which is in UTC unless it says otherwise, or a time ago."""
+    _refuse_months(text := text.strip(), "mM")
     try:
         if text[-1:].isalpha() and "-" not in text:
             return datetime.now(UTC) - timedelta(seconds=seconds(text))
@@ -63,6 +73,13 @@ def statuses(text: str) -> list[int]:
     return found
 
 
+def url(text: str) -> str:
+    """A URL parser would join several into one."""
+    if _SECOND_URL.search(text):
+        raise ValueError("has several URLs in one pair of quotes; give each its own")
+    return text
+
+
 def login(text: str) -> tuple[str, str]:
     user, colon, password = text.partition(":")
     if not colon:
@@ -79,10 +96,11 @@ def header(text: str) -> list[tuple[str, str]]:
 
 def cookies(text: str) -> list[tuple[str, str]]:
     """One, or a whole Cookie header as a browser shows it."""
-    pairs = [part.strip().partition("=") for part in text.split(";") if part.strip()]
+    text = re.sub(r"(?i)^\s*cookie:\s", "", text)
+    pairs = [part.partition("=") for part in text.split(";") if part.strip()]
     if not all(equals for _, equals, _ in pairs):
         raise ValueError("must be NAME=VALUE")
-    return [(name, value) for name, _, value in pairs]
+    return [(name.strip(), value.strip()) for name, _, value in pairs]
 
 
 def field(text: str) -> list[tuple[str, str]]:
