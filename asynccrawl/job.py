@@ -35,6 +35,12 @@ class Job(Struct, array_like=True, omit_defaults=True, gc=False):
         """The URL to ask for next."""
         return self.hops[-1] if self.hops else self.url
 
+    @property
+    def own_cookie(self) -> str | None:
+        """The Cookie header that the request was given."""
+        headers: dict[str, str] = self.field("_headers") or {}
+        return headers.get("Cookie")
+
     def field(self, name: str) -> Any:
         return self.fields[name] if self.fields and name in self.fields else getattr(Request, name)
 

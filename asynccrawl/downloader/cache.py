@@ -34,10 +34,14 @@ class _Record(msgspec.Struct, array_like=True):
     file: tuple[str, int, str] | None
 
 
-def cache_key(hop: Hop, visit: int) -> str:
-    """`visit` tells apart the times that one chain of redirects passes through a URL, as it does to get a cookie."""
+def cache_key(hop: Hop, visit: int, own_cookie: str | None) -> str:
+    """`visit` tells apart the times that one chain of redirects passes through a URL, as it does to get a cookie.
+
+    The jar's cookies change from run to run, and are left out. Requests that bring their own may be different users.
+    """
     headers = sorted(item for item in hop.headers.items() if item[0] not in _NOT_IN_KEY)
-    return xxh3_128_hexdigest(msgspec.msgpack.encode((hop.method, hop.url, hop.body, headers, hop.save_to, visit)))
+    request = (hop.method, hop.url, hop.body, headers, own_cookie, hop.save_to, visit)
+    return xxh3_128_hexdigest(msgspec.msgpack.encode(request))
 
 
 def ask_if_changed(hop: Hop, known: Response) -> bool:

@@ -60,6 +60,8 @@ class Exchange:
         finally:
             slot.after(hop)
         status, headers, body = response.status, response.headers, response.body
+        if session_headers and session and session.number == number and not job.own_cookie:
+            session.renew(hop.url, headers.getall("Set-Cookie", []))
         stats.statuses[status] += 1
         stats.bytes += len(body)
         if status in PASSING_STATUSES and (status in (429, 503) or "Retry-After" in headers):

@@ -8,6 +8,7 @@ from ..calls import call, describe
 from ..checks import checked_headers
 from ..job import Download
 from ..site import Fetch, Site
+from .cookies import aimed_at, renewed
 from .health import SHELVED_FOR
 
 _MAX_REDIRECTED = 10_000
@@ -35,6 +36,11 @@ class Session:
         self._redirected[url] = number
         if len(self._redirected) > _MAX_REDIRECTED:
             del self._redirected[next(iter(self._redirected))]
+
+    def renew(self, url: str, cookie_lines: list[str]) -> None:
+        """The server may replace the cookies that a login has returned."""
+        if given := self.headers.pop("Cookie", None):
+            self.headers |= {"Cookie": now} if (now := renewed(given, url, aimed_at(given, url, cookie_lines))) else {}
 
     def lost(self, download: Download) -> None:
         number = self._redirected.get(download.job.url, download.session) if download.job.hops else download.session

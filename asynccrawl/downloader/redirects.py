@@ -40,6 +40,6 @@ def go_to(job: Job, url: str, status: int, as_get: bool, cookie_lines: Iterable[
         repeat = next((index for index, hop in enumerate(chain) if hop in chain[:index]), len(chain))
         return Failed(f"more than {MAX_REDIRECTS} redirects: {' -> '.join(chain[: repeat + 1])} -> ...", status)
     set_cookies = job.set_cookies
-    if given := (job.field("_headers") or {}).get("Cookie"):
+    if given := job.own_cookie:
         set_cookies = [*(set_cookies or ()), *aimed_at(given, job.target, cookie_lines)]
     return Again(replace(job, hops=hops, as_get=job.as_get or as_get, set_cookies=set_cookies))

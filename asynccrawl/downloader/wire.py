@@ -80,7 +80,7 @@ class Wire:
         site = hop.site
         revisit = job.fields is not None and bool(job.field("revisit") or job.field("every"))
         cache = self._disk_cache or (self._revisited if revisit else None)
-        key = cache_key(hop, [job.url, *(job.hops or ())].count(job.target)) if cache else ""
+        key = cache_key(hop, [job.url, *(job.hops or ())].count(job.target), job.own_cookie) if cache else ""
         known = await cache.get(key) if cache else None
         if known is not None and not (revisit or refresh or hop.retry or known.status in DENIALS):
             response, hop.cached = known, True

@@ -142,3 +142,11 @@ async def test_a_head_request_does_not_empty_a_saved_file(serve, tmp_path):
     saved = await spider.fetch(server.url(), save_to=tmp_path)
     await spider.fetch(server.url(), save_to=tmp_path, method="HEAD")
     assert saved.file.path.read_text() == "data"
+
+
+async def test_the_cache_tells_apart_requests_that_bring_their_own_cookies(serve, tmp_path):
+    server = await serve({"/": lambda request: request.headers["Cookie"]})
+    seeds = [Request(server.url(), headers={"Cookie": f"user={name}"}) for name in "ab"]
+    for _ in range(2):
+        assert sorted(await texts(seeds, cache=tmp_path, site=Site(concurrency=1))) == ["user=a", "user=b"]
+    assert len(server.paths) == 2

@@ -191,3 +191,14 @@ async def test_a_hook_may_use_another_spider_and_a_login_its_pages(serve):
 async def test_a_plain_processor_that_fetches_is_told_to_be_async(serve):
     report, _ = await crawl((await serve({"/": ""})).url(), lambda page: page.emit({"text": page.fetch("/x").text}))
     assert "`async def` processor" in report.failures[0].cause
+
+
+async def test_the_server_may_replace_a_cookie_that_the_login_returned(serve):
+    async def login(fetch):
+        return {"Cookie": "sid=old; theme=dark"}
+
+    def renew(request):
+        return web.Response(status=302, headers={"Location": "/home", "Set-Cookie": "sid=new"})
+
+    server = await serve({"/": renew, "/home": lambda request: request.headers["Cookie"]})
+    assert await texts(server.url(), site=Site(login=login)) == ["sid=new; theme=dark"]
