@@ -31,6 +31,8 @@ log = logging.getLogger("asynccrawl")
 FLUSH_AFTER_CANCEL = 5.0
 TURNS_AWAITED_AFTER_STOP = 5.0
 
+_STARTED_TOGETHER = 16
+
 
 class Engine:
     def __init__(self, plan: Plan, spider: object, added: list[Seeds], consumer: Consumer | None) -> None:
@@ -158,8 +160,8 @@ class Engine:
         await self._events.tell("on_start", self._spider)
         await settler.given_up(opened.given_up)
         self.seeder.start([] if plan.role == "worker" else plan.seeds)
-        for _ in range(0 if plan.role == "master" else plan.concurrency):
-            self._spawn(self._download())
+        if plan.role != "master":
+            self._spawn(self._start_downloaders())
         for worker in workers:
             self._spawn(keep_busy(worker, dispatcher.pages, settler.processed))
         if settler.live:
@@ -185,6 +187,13 @@ class Engine:
     def _give_up(self, lease: Lease, failed: Failed) -> None:
         if not self.closing:
             self._spawn(self._settler.downloaded(lease, failed))
+
+    async def _start_downloaders(self) -> None:
+        """A few at a time. All at once would move in step, and none would send until the last had connected."""
+        for count in range(1, self._plan.concurrency + 1):
+            self._spawn(self._download())
+            if count % _STARTED_TOGETHER == 0:
+                await asyncio.sleep(0)
 
     async def _download(self) -> None:
         dispatcher, visit, settler = self.dispatcher, self.network.fetcher.visit, self._settler

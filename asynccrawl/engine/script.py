@@ -10,6 +10,8 @@ from contextlib import ExitStack
 from time import monotonic
 from typing import Any, TypeVar
 
+from ..processor.work import YOUNG_OBJECTS
+
 log = logging.getLogger("asynccrawl")
 
 T = TypeVar("T")
@@ -47,6 +49,9 @@ def run_script(main: Callable[[], Coroutine[Any, Any, T]], stop: Callable[[], ob
             # What is loaded by now outlives the crawl, and each full collection would stall the loop to walk it.
             gc.freeze()
             handlers.callback(gc.unfreeze)
+        if 0 < (thresholds := gc.get_threshold())[0] < YOUNG_OBJECTS:
+            gc.set_threshold(YOUNG_OBJECTS)
+            handlers.callback(gc.set_threshold, *thresholds)
         task = loop.create_task(main())
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):

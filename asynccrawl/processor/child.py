@@ -19,7 +19,7 @@ import msgspec
 from ..calls import traceback_of
 from ..job import Download, Processed
 from .shipping import ship, unpack_download, unship
-from .work import failure, keep_heap_warm, process
+from .work import YOUNG_OBJECTS, failure, keep_heap_warm, process
 
 LENGTH = struct.Struct("<Q")
 # Shared memory starts with two doubles, which can be read after a crash: the page being processed, and since when.
@@ -109,7 +109,7 @@ def _serve(channel: socket.socket, incoming: BinaryIO, shared: memoryview) -> No
         return reply([], traceback_of(error))
     # This process is ours, and what is loaded by now lives as long as it does.
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(YOUNG_OBJECTS)
     reply([])
     while True:
         results = []

@@ -12,6 +12,9 @@ from ..request import Request
 
 Processor = Callable[[Page], Any]
 
+# For the garbage collector of a process that only crawls. Its default is passed by the links of one large page.
+YOUNG_OBJECTS = 20_000
+
 _USE_EMIT = "call page.emit(item) for each item, and page.follow(url) for each link"
 
 
