@@ -11,7 +11,9 @@ with a low bar, and only a page that clears it is read in full.
 import random
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
+from operator import itemgetter
 
 from ..redact import redact
 from .errors import MarkupError
@@ -63,7 +65,7 @@ def suits_lexbor(markup: bytes) -> bool:
     tags = _estimated_tags(sample)
     if tags > _MAX_UNCLOSED_TAGS * 0.7:
         limit = _MAX_TAGS if sample.count(b"</") * _SCALE > tags / 4 else _MAX_UNCLOSED_TAGS
-        if tags > limit * 0.7 and markup.count(b"<") > limit:
+        if tags > limit * 1.4 or (tags > limit * 0.7 and markup.count(b"<") > limit):
             return False
     if tags * tags > 2 * _MAX_REOPENED and _reopens_too_much(markup, sample, tags):
         return False
@@ -75,7 +77,12 @@ def _sample(markup: bytes) -> bytes:
     span = _STRIDE * len(_WINDOWS)
     if len(markup) > span:
         return b"<".join([_sample(markup[start : start + span]) for start in range(0, len(markup), span)])
-    return b"<".join([markup[window] for window in _WINDOWS[: len(markup) // _STRIDE + 1]])
+    return b"<".join(_first_windows(max(2, len(markup) // _STRIDE + 1))(markup))
+
+
+@cache
+def _first_windows(count: int) -> Callable[[bytes], tuple[bytes, ...]]:
+    return itemgetter(*_WINDOWS[:count])
 
 
 def _estimated_tags(sample: bytes) -> int:
