@@ -54,7 +54,7 @@ class Exchange:
             response = await self._wire.send(hop, job, origin, for_login and bool(number))
         except Fault as fault:
             if fault.passing and not hop.answered:
-                health.silent(host, site, began, fault.cause)
+                health.silent(host, site, began, fault.cause, retried=job.attempts > 0 and not fault.unsent)
             may_repeat = fault.passing and (fault.unsent or hop.idempotent)
             return self.retry(job, site, fault.cause) if may_repeat else Failed(fault.cause)
         finally:

@@ -97,8 +97,11 @@ class Health:
             if wait >= 10:
                 log.warning("%s answered %s, so it is left alone for %.0f s", host, cause, wait)
 
-    def silent(self, host: str, site: Site, began: float, cause: str) -> None:
+    def silent(self, host: str, site: Site, began: float, cause: str, retried: bool = False) -> None:
+        """A URL that was `retried` may be broken by itself, and such URLs gather at the end of a backlog."""
         trouble = self._trouble(host, site)
+        if retried and not trouble.rests:
+            return
         trouble.silences += 1
         if trouble.silences < SILENCES_BEFORE_REST or began < trouble.changed_at:
             return

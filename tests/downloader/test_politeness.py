@@ -130,6 +130,18 @@ async def test_a_host_that_stays_down_keeps_its_urls_pending(serve, robots):
     assert f"{dead} is down, and its URLs stay pending: cannot connect" in str(report)
 
 
+async def test_a_few_urls_that_never_get_an_answer_do_not_make_their_host_down(raw):
+    server = await raw({"*": http(), **{f"/{n}": [CLOSE] for n in range(0, 100, 10)}})
+    # Their retries come last, and so all in a row.
+    report, _ = await crawl(urls(server, 100), site=Site(backoff=0.001))
+    assert (report.reason, report.pages, report.failed) == ("finished", 90, 10)
+
+
+async def test_a_host_that_accepts_connections_and_answers_none_is_down(raw):
+    report, _ = await crawl(urls(await raw({"*": [CLOSE]}), 100), site=Site(backoff=0.001))
+    assert (report.reason, report.pending) == ("hosts_down", 100)
+
+
 async def test_a_host_that_comes_back_is_crawled_to_the_end(serve, caplog):
     port = free_port()
     run = asyncio.create_task(crawl([f"http://127.0.0.1:{port}/{n}" for n in range(300)], site=Site(backoff=0.05)))
