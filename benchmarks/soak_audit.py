@@ -113,7 +113,7 @@ def _counts(evidence: Evidence, extras: set[tuple[str, int]]) -> Iterator[str]:
 
 def growth(samples: list[Sample], pages: int, name: str) -> float | None:
     """From the second quarter of the pages to the last, by their medians. None if the first is too short a warm-up."""
-    early, late = ([getattr(one, name) for one in samples if 4 * one.pages // (pages + 1) == part] for part in (1, 3))
+    early, late = ([getattr(one, name) for one in samples if 4 * one.pages // pages == part] for part in (1, 3))
     return median(late) - median(early) if pages >= 4 * WARM_AFTER and early and late else None
 
 

@@ -42,7 +42,9 @@ QUIRKS = {
     "closed after the answer": 500,
 }
 # In 100,000 pages. Each links to one more URL of that kind.
-EXTRAS = {"alias": 2000, "private": 200, "missing": 200, "cut": 50, "reset": 50, "loop": 20, "raises": 50, "fatal": 10}
+EXTRAS = {"alias": 2000, "private": 200, "missing": 200, "cut": 50, "reset": 50, "loop": 20, "raises": 50}
+# These link to a page that kills its worker. They come early, so that one worker lives long enough to show a leak.
+BEFORE_FATAL = (20, 60, 100)
 MOVED = {"moved": 2000}
 NEVER_PROCESSED = ("missing", "cut", "reset", "loop", "raises", "fatal")
 
@@ -79,9 +81,7 @@ class Layout:
         return None if kind in FAULTS and serial >= MOST_FAULTS else kind
 
     def extra(self, number: int) -> str | None:
-        kind = self._pick(self._extras, number, -1)
-        # Only early on, so that one worker lives long enough to show a leak.
-        return None if kind == "fatal" and number > max(self.pages // 10, 5000) else kind
+        return "fatal" if number in BEFORE_FATAL else self._pick(self._extras, number, -1)
 
     def url(self, kind: str, number: int) -> str:
         return f"{self.origins[(number + (kind != 'page')) % HOSTS]}/{kind}/{number}"
@@ -135,7 +135,7 @@ class Connection(asyncio.Protocol):
         layout = self._layout
         if kind == layout.home(number):
             return self._page(number)
-        if kind in EXTRAS:
+        if kind == layout.extra(number):
             self._served.extras[kind, number] += 1
         match kind:
             case "page":

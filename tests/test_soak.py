@@ -26,7 +26,7 @@ def passed(tmp_path_factory):
 def test_every_page_is_accounted_for(passed):
     assert audit(passed) == []
     assert passed.served.kinds.keys() == FAULTS.keys() | QUIRKS.keys()
-    assert {kind for kind, _ in passed.served.extras} == EXTRAS.keys() - {"private"}
+    assert {kind for kind, _ in passed.served.extras} == EXTRAS.keys() - {"private"} | {"fatal"}
     assert passed.kills > 0
 
 
