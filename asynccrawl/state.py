@@ -1,8 +1,9 @@
 """Looking at and steering a crawl's state."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
+from functools import partial
 from time import monotonic
 from typing import Any, Protocol, Self
 
@@ -172,15 +173,9 @@ class CrawlState:
                 raise ValueError(f"The field {field!r} holds {redact(repr(value))[:80]}, which is not an absolute URL")
             return None if url is None else key(Request.restore(url, 0, None))
 
-        count = 0
         async with self._admin() as admin:
-            async for keys in _keys(table, field, key_of):
-                if rebuild:
-                    await admin.forget_requests(lambda job: key(job.request()))
-                    rebuild = False
-                await admin.remember(keys, [])
-                count += len(keys)
-        return count
+            forget = partial(admin.forget_requests, lambda job: key(job.request())) if rebuild else None
+            return await _warm(table, field, key_of, forget, lambda keys: admin.remember(keys, []))
 
     async def warm_items(self, table: Table, field: str, *, rebuild: bool = False) -> int:
         """Count saved items as seen by `Spider(unique=field)`, and return how many there were.
@@ -188,15 +183,10 @@ class CrawlState:
         With `rebuild`, every other item is forgotten unless it has yet to be written. That needs a stopped crawl too.
         """
         check_type("field", field, str, "a field's name")
-        item_keys, count = ItemKeys(field), 0
+        item_keys = ItemKeys(field)
         async with self._admin() as admin:
-            async for keys in _keys(table, field, item_keys.of_value):
-                if rebuild:
-                    await admin.forget_items(item_keys.of_line)
-                    rebuild = False
-                await admin.remember([], keys)
-                count += len(keys)
-        return count
+            forget = partial(admin.forget_items, item_keys.of_line) if rebuild else None
+            return await _warm(table, field, item_keys.of_value, forget, partial(admin.remember, []))
 
 
 def _checked_cause(cause: str | None) -> str | None:
@@ -204,13 +194,27 @@ def _checked_cause(cause: str | None) -> str | None:
     return None if cause is None else general_cause(cause)
 
 
-async def _keys(table: Table, field: str, key_of: Callable[[Any], bytes | None]) -> AsyncIterator[list[bytes]]:
-    """At least one batch, and none before the table has answered: nothing is forgotten for a table that is away."""
+async def _warm(
+    table: Table,
+    field: str,
+    key_of: Callable[[Any], bytes | None],
+    forget: Callable[[], Awaitable[None]] | None,
+    remember: Callable[[list[bytes]], Awaitable[None]],
+) -> int:
+    """Nothing is forgotten before the table has answered, since it may be away."""
     if isinstance(table, dict) or not callable(getattr(table, "values", None)):
         raise TypeError(f"table must be an output that has values(field), such as Sql, not {type(table).__name__}")
+    count = 0
     async for values in table.values(field):
-        yield list(filter(None, map(key_of, values)))
-    yield []
+        keys = list(filter(None, map(key_of, values)))
+        if forget is not None:
+            await forget()
+            forget = None
+        await remember(keys)
+        count += len(keys)
+    if forget is not None:
+        await forget()
+    return count
 
 
 async def _in_turns(seeds: Iterable[Seed]) -> AsyncIterator[Seed]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from .. import Site, Spider
+from .. import Page, Site, Spider
 from .arguments import Parser
 from .running import Run
 from .scraper import Scraper
@@ -99,8 +99,6 @@ def scraper_for(given: Values) -> Scraper:
         if given.get(one) and given.get(other):
             raise UsageError(f"{SETTINGS[one].option} and {SETTINGS[other].option} exclude each other")
     if given.get("article"):
-        from .. import Page
-
         # A missing extra is one error now, rather than one for each page.
         Page.from_html("<p>").article()
     keys = {"follow": "allow", "deny": "deny", "within": "within", "scope": "scope"}

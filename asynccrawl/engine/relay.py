@@ -9,7 +9,7 @@ from ..calls import call_optional, describe
 from ..pipelines.output import Batch, Opening, Outage
 from ..redact import redact
 from ..scheduler.store import CursorLost, Opened, SharedStore, StateError
-from .writing import BATCH_ITEMS, Outputs, Watch, Writer
+from .writing import BATCH_ITEMS, Outputs, Watch, Writer, wait_at_most
 
 log = logging.getLogger("asynccrawl")
 
@@ -40,6 +40,7 @@ class RelayedOutputs(Outputs):
                 await self._store.release_output(writer.name)
             else:
                 openings[writer] = await self._checked(writer, mark)
+                writer.warn_if_new(opened, openings[writer])
         for writer in self._writers:
             held = await self._open(writer, openings[writer]) if writer in openings else None
             if held is not None:
@@ -89,9 +90,7 @@ class RelayedOutputs(Outputs):
                     wait = _REST_AFTER_REFUSAL
             if last:
                 return None
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait):
-                    await self._finishing.wait()
+            await wait_at_most(self._finishing, wait)
 
     def _tell_of_refusal(self, writer: Writer, cause: str) -> None:
         if self._refusals.get(writer.name) != cause:

@@ -68,8 +68,7 @@ class Outputs:
         for name in absent:
             log.warning("The output %s of an earlier run is not in this one, and will lack its items for good", name)
         for writer, opening in zip(self._writers, openings, strict=True):
-            if writer.name not in opened.marks and (missed := opening.unwritten.start):
-                log.warning("The output %s is new to this crawl, and lacks its first %d items", writer.shown, missed)
+            writer.warn_if_new(opened, opening)
         for writer, opening in zip(self._writers, openings, strict=True):
             await call_optional(writer.output, "open", opening)
             stack.push_async_callback(call_optional, writer.output, "close")
@@ -105,6 +104,10 @@ class Writer:
         self._finishing = False
         self._deadline: asyncio.Timeout | None = None  # of a write to a server that is under way
         self._outage: str | None = None
+
+    def warn_if_new(self, opened: Opened, opening: Opening) -> None:
+        if self.name not in opened.marks and (missed := opening.unwritten.start):
+            log.warning("The output %s is new to this crawl, and lacks its first %d items", self.shown, missed)
 
     async def begin(self, opening: Opening) -> None:
         self._rejects, self._durable = Rejects(rejects_path(self.output), self.shown, opening.crawl), opening.durable
@@ -148,7 +151,7 @@ class Writer:
                 if batch.rejected:
                     await self._fail([self._failure(batch, index) for index in sorted(batch.rejected)])
                 if len(entries) < BATCH_ITEMS:
-                    await _wait(self._hurry, self.gather_for)
+                    await wait_at_most(self._hurry, self.gather_for)
             elif last:
                 return
             else:
@@ -171,7 +174,7 @@ class Writer:
                 if told_at is None or monotonic() - told_at > _REMIND_EVERY:
                     told_at = monotonic()
                     log.warning("Waiting for the output %s, and keeping its items: %s", self.shown, self._outage)
-                await _wait(self._stopping, waits.pop(0) if len(waits) > 1 else waits[0])
+                await wait_at_most(self._stopping, waits.pop(0) if len(waits) > 1 else waits[0])
             except Exception as error:
                 if not retries or isinstance(error, BrokenPipeError):
                     kept = "for the next run" if self._durable else "only until this process ends, for want of state="
@@ -230,7 +233,7 @@ class _NoAnswer(Outage):
     pass
 
 
-async def _wait(event: asyncio.Event, seconds: float) -> None:
+async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

@@ -2,17 +2,17 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
+from secrets import token_hex
 from typing import Any, Self
 
-import msgspec
-
-from ...job import Failed, Job
+from ...job import Job
 from ...urls import host_of
 from ..admin import KeptFailure, Node, Recurring, Summary, tallied
+from ..records import pack, unpack_failed, unpack_job
 from ..store import Entry, Order, StateError
 from .cursors import lines_from
-from .link import Link, new_id
-from .packing import job_of, lane_of, pack, packed_entries, packed_facts, unpack_job
+from .link import Link
+from .packing import job_of, lane_of, packed_entries, packed_facts
 from .scripts import ADMIN, PRESENCE, Reply, from_lua
 from .server import Server
 
@@ -22,8 +22,8 @@ _AT_ONCE = 2000
 
 class RedisAdmin:
     def __init__(self, server: Server, name: str | None, create: bool) -> None:
-        self._link = Link(server, name, new_id(), lambda: False)
-        self._create = new_id() if create else None
+        self._link = Link(server, name, token_hex(8), lambda: False)
+        self._create = token_hex(8) if create else None
         self._has_written = False
 
     async def __aenter__(self) -> Self:
@@ -90,9 +90,8 @@ class RedisAdmin:
             after, limit = page[-1][b"id"], limit - len(page)
 
     async def failures(self, cause: str | None, after: int, limit: int) -> list[KeptFailure]:
-        decode = msgspec.msgpack.Decoder(Failed).decode
         return [
-            KeptFailure.of(kept[b"id"], kept[b"at"], unpack_job(kept[b"job"]), decode(kept[b"failed"]))
+            KeptFailure.of(kept[b"id"], kept[b"at"], unpack_job(kept[b"job"]), unpack_failed(kept[b"failed"]))
             async for page in self._failures(cause, after, limit)
             for kept in page
         ]

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import ssl
 from collections.abc import Callable
 from time import monotonic
@@ -159,7 +158,3 @@ class Link:
                 f"The Redis at {self._server} is set to evict keys (maxmemory-policy {printable(policy)}), which "
                 "would silently lose pages. Set `maxmemory-policy noeviction`"
             )
-
-
-def new_id() -> str:
-    return os.urandom(8).hex()

@@ -9,15 +9,11 @@ from typing import Any
 import msgspec
 
 from ...job import Again, Failed, Job, Lease, Pace
-from ...redact import printable
 from ...urls import host_of
-from ..admin import general_cause
 from ..depths import may_repeat
+from ..records import pack, pack_failed, unpack_job
 from ..store import Done, Entry, Outcome
 from .scripts import to_lua
-
-pack = msgspec.msgpack.Encoder().encode
-unpack_job = msgspec.msgpack.Decoder(Job).decode
 
 # A lane is a level and a priority in one number, the smallest going first. lua/backlog.lua has the layout of a row.
 _LEVEL = 2**32
@@ -143,9 +139,8 @@ def packed_outcomes(outcomes: list[Outcome], standings: Standings) -> dict[str, 
 
 
 def _packed_failure(job: Job, failed: Failed) -> dict[str, Any]:
-    cause = printable(failed.cause)
-    kept = Failed(cause, failed.status, failed.traceback and printable(failed.traceback))
-    return {"cause": general_cause(cause), "failed": pack(kept), "job": pack(job)}
+    cause, packed = pack_failed(failed)
+    return {"cause": cause, "failed": packed, "job": pack(job)}
 
 
 def _packed_items(pages: list[Done]) -> dict[str, Any]:

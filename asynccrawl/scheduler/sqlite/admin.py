@@ -5,16 +5,15 @@ from pathlib import Path
 from time import time
 from typing import Any, Self, TypeVar
 
-import msgspec
-
 from ...disk import DiskThread
-from ...job import Failed, Job
+from ...job import Job
 from ..admin import KeptFailure, Node, Recurring, Summary, tallied
+from ..records import unpack_failed, unpack_job
 from ..store import Entry, Order, StateError
-from .file import CrawlLock, connect, explained, for_rows
+from .file import connect, explained, for_rows
 from .keys import KeyLog
 from .ledger import Ledger
-from .rows import unpack_job
+from .lock import CrawlLock
 
 T = TypeVar("T")
 
@@ -102,7 +101,7 @@ class SqliteAdmin:
     async def failures(self, cause: str | None, after: int, limit: int) -> list[KeptFailure]:
         select = f"SELECT id, at, job, failed FROM failures WHERE {_of_cause(cause)} AND id > ?2 ORDER BY id LIMIT ?3"
         return [
-            KeptFailure.of(number, at, unpack_job(job), msgspec.msgpack.decode(failed, type=Failed))
+            KeptFailure.of(number, at, unpack_job(job), unpack_failed(failed))
             for number, at, job, failed in await self._select(select, cause, after, limit)
         ]
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from secrets import token_hex
 from sqlite3 import OperationalError
 from time import time
 
@@ -15,12 +16,14 @@ from ...report import Failure
 from ..admin import node_name
 from ..bloom import BloomFilter
 from ..journal import Journal
+from ..records import pack, unpack_job
 from ..store import Committed, Done, Entry, Opened, Order, Settings, StateError
 from ..unique import without_repeats
-from .file import TABLES, CrawlLock, connect, explained, for_rows
+from .file import TABLES, connect, explained, for_rows
 from .keys import KeyLog, KeyTable
 from .ledger import Ledger
-from .rows import RANK, fingerprint, new_name, pack, unpack_job, unpack_list
+from .lock import CrawlLock
+from .rows import RANK, fingerprint, unpack_list
 from .window import Row
 
 # A request that was in flight at this many deaths of the process goes alone from then on, and at more is given up.
@@ -154,7 +157,7 @@ class Clerk:
                 log.add([key for (key,) in keys])
             table.clear()
         if bloom != header.bloom:
-            header.seen_epoch = new_name()
+            header.seen_epoch = token_hex(8)
         header.seen_is_logged, header.bloom = seen is not None, bloom
         ledger.choose_seen()
         if isinstance(ledger.seen, KeyLog):

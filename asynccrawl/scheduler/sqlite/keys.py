@@ -3,12 +3,14 @@
 import sqlite3
 from collections.abc import Collection
 from itertools import groupby
+from secrets import token_hex
 from typing import Self
 
 from ..bloom import BloomFilter
+from ..records import pack
 from ..store import Seen
 from .file import for_rows
-from .rows import Header, new_name, pack, unpack_list
+from .rows import Header, unpack_list
 
 _PART_BYTES = 16 * 2**20
 _LEAST_LOGGED = 100_000
@@ -96,7 +98,7 @@ class KeyLog:
     def clear(self) -> None:
         self._db.execute("DELETE FROM seen_log")
         self._db.execute("DELETE FROM seen_filter")
-        self._header.seen_epoch = new_name()
+        self._header.seen_epoch = token_hex(8)
         self._stale = True
 
     def compact(self) -> None:

@@ -9,14 +9,13 @@ from time import time
 import msgspec
 
 from ...job import Again, Dropped, Failed, Job
-from ...redact import printable
 from ...urls import host_of
-from ..admin import general_cause
 from ..depths import depth_key, is_nearer, keys_to_ask
+from ..records import pack, pack_failed, unpack_job
 from ..store import Done, Entry, day_of
 from .file import for_rows
 from .keys import KeyLog, KeyTable
-from .rows import Header, fingerprint, lane_of, level_of, pack, rank_of, split_place, unpack_job, unpack_list
+from .rows import Header, fingerprint, lane_of, level_of, rank_of, split_place, unpack_list
 
 _WOKEN_AT_ONCE = 5000
 
@@ -199,14 +198,14 @@ class Ledger:
         ).fetchone()
         return next_due, level
 
-    def take_out(self, place: str) -> None:
+    def _take_out(self, place: str) -> None:
         host, rank = split_place(place)
         self._gone.append((place,))
         self.growth[host, level_of(rank)] -= 1
 
     def settle(self, place: str, job: Job, verdict: Done | Again | Failed | Dropped) -> None:
         """All that an outcome does to its own request."""
-        self.take_out(place)
+        self._take_out(place)
         if isinstance(verdict, Again):
             verdict.job.key = job.key
             if verdict.wait:
@@ -222,10 +221,7 @@ class Ledger:
             self.header.processed += 1
             self.today[0] += 1
         elif isinstance(verdict, Failed):
-            failed = Failed(
-                printable(verdict.cause), verdict.status, verdict.traceback and printable(verdict.traceback)
-            )
-            self._failures.append((job.key, time(), general_cause(failed.cause), pack(failed), pack(job)))
+            self._failures.append((job.key, time(), *pack_failed(verdict), pack(job)))
             self.today[2] += 1
         else:
             self.today[3] += 1

@@ -1,16 +1,15 @@
 """How values are written in a state file."""
 
-import os
+from secrets import token_hex
 
 import msgspec
 from msgspec import Struct, field
 from xxhash import xxh3_128_digest
 
 from ...job import Job
+from ..records import pack
 from ..store import Order
 
-pack = msgspec.msgpack.Encoder().encode
-unpack_job = msgspec.msgpack.Decoder(Job).decode
 unpack_list = msgspec.msgpack.Decoder(list[bytes]).decode
 
 # A row's place in the backlog is its host, a space, and its rank. A rank is level, priority and arrival in hex, so that
@@ -48,14 +47,10 @@ def fingerprint(job: Job) -> bytes:
     return xxh3_128_digest(pack((job.url, job.field("method"), job.field("body"))))
 
 
-def new_name() -> str:
-    return os.urandom(8).hex()
-
-
 class Header(Struct):
     """The crawl's single values, which nearly every transaction changes together."""
 
-    crawl: str = field(default_factory=new_name)
+    crawl: str = field(default_factory=lambda: token_hex(8))
     name: str | None = None
     known: bool = False
     by_level: bool = False
@@ -69,7 +64,7 @@ class Header(Struct):
     deaths: dict[bytes, int] = {}  # by `fingerprint`: how often the process died with the request in flight
     seen_is_logged: bool = False
     bloom: tuple[int, float] | None = None  # capacity and error rate
-    seen_epoch: str = field(default_factory=new_name)  # changes when the log starts over
+    seen_epoch: str = field(default_factory=lambda: token_hex(8))  # changes when the log starts over
     # Of the latest run.
     node: str = ""
     heard: float = 0

@@ -18,11 +18,11 @@ PAGES = 600
 NODE = """
 import json, logging, os, sys
 from asynccrawl import Site, Spider
-from asynccrawl.scheduler.redis import store
+from asynccrawl.scheduler.redis import member
 
 logging.basicConfig()
 options = json.loads(sys.argv[1])
-store.LEASE_SECONDS = options.pop("lease") or store.LEASE_SECONDS
+member.LEASE_SECONDS = options.pop("lease") or member.LEASE_SECONDS
 if options.pop("dies_building", False):
     from asynccrawl.pipelines.jsonarray import JsonArray
     JsonArray._build = lambda *_: os.kill(os.getpid(), 9)

@@ -188,7 +188,7 @@ async def test_without_a_master_workers_fill_the_journal_and_wait(serve, node, s
 
 
 async def test_a_node_that_joins_after_the_end_says_so_and_ends(serve, node, caplog, monkeypatch):
-    monkeypatch.setattr("asynccrawl.scheduler.redis.store.LEASE_SECONDS", 2)
+    monkeypatch.setattr("asynccrawl.scheduler.redis.member.LEASE_SECONDS", 2)
     server = await serve(tree(5))
     await node(server.url(), pipelines=[Collected()]).run()
     for role in (None, "worker"):
@@ -345,7 +345,7 @@ async def test_orders_reach_every_node_and_one_that_joins_meanwhile(serve, node,
 
 
 async def test_a_node_whose_loop_is_blocked_keeps_its_leases(serve, node, state, monkeypatch, caplog):
-    monkeypatch.setattr("asynccrawl.scheduler.redis.store.LEASE_SECONDS", 1)
+    monkeypatch.setattr("asynccrawl.scheduler.redis.member.LEASE_SECONDS", 1)
     server, blocked = await serve({"/": ""}), threading.Event()
 
     def slow(item):
@@ -419,22 +419,30 @@ async def vanish(self, ended):
 async def test_a_worker_does_not_take_a_dead_masters_word_that_there_is_no_output(serve, node, monkeypatch):
     server, items, same = await serve(tree(100, 0.02)), Collected(), [lambda item: item]
     with monkeypatch.context() as patch:
-        patch.setattr("asynccrawl.scheduler.redis.store.LEASE_SECONDS", 2)
-        patch.setattr("asynccrawl.scheduler.redis.store._Node.leave", vanish)
+        patch.setattr("asynccrawl.scheduler.redis.member.LEASE_SECONDS", 2)
+        patch.setattr("asynccrawl.scheduler.redis.member.Member.leave", vanish)
         await stopped_after_a_run_with_no_output(node, server)
     await run(node(role="worker", pipelines=same), node(role="master", pipelines=[*same, items]))
     assert sorted(items.paths) == sorted(server.paths) != []
 
 
 async def test_a_living_worker_does_not_make_a_dead_masters_outputs_binding(serve, node, state, monkeypatch, tmp_path):
-    monkeypatch.setattr("asynccrawl.scheduler.redis.store.LEASE_SECONDS", 2)
+    monkeypatch.setattr("asynccrawl.scheduler.redis.member.LEASE_SECONDS", 2)
     server, items = await serve(tree(100, 0.02)), Collected()
     old, worker = node(server.url(), role="master", pipelines=[tmp_path / "old.jsonl"]), node(role="worker")
     running = run(old, worker)
     await until(lambda: worker.stats.pages > 2)
     with monkeypatch.context() as patch:
-        patch.setattr("asynccrawl.scheduler.redis.store._Node.leave", vanish)
+        patch.setattr("asynccrawl.scheduler.redis.member.Member.leave", vanish)
         await old.stop()
     await node(role="master", pipelines=[items]).run()
     await running
     assert len(items) + len((tmp_path / "old.jsonl").read_text().splitlines()) == 100
+
+
+async def test_an_output_that_joins_a_crawl_late_is_told_what_it_lacks(serve, node, tmp_path, caplog):
+    server = await serve({"*": ""})
+    for name, is_told in (("a", False), ("b", True), ("b", False)):
+        caplog.clear()
+        await node(server.url(f"/{name}"), pipelines=[tmp_path / f"{name}.jsonl"]).run()
+        assert ("lacks its first 1 items" in caplog.text) == is_told

@@ -136,7 +136,7 @@ async def waiting_node(url, site):
 
 @pytest.mark.parametrize("key", [None, "crawl", "backlog", "seen"])
 async def test_lost_data_is_an_error_and_never_an_empty_crawl(serve, redis_url, redis_server, key, monkeypatch):
-    monkeypatch.setattr("asynccrawl.scheduler.redis.store.LEASE_SECONDS", 2)
+    monkeypatch.setattr("asynccrawl.scheduler.redis.member.LEASE_SECONDS", 2)
     site = await serve(SITE)
     spider, running = await waiting_node(redis_url, site)
     spider.pause()
