@@ -9,7 +9,7 @@ import aiofiles.os
 
 from ..disk import DiskThread
 from ..items import to_json
-from .appended import OutputChanged, already_exists, naming, output_path, refuse_unwritable
+from .files import OutputChanged, already_exists, naming, output_path, refuse_unwritable
 from .keys import Key, checked_key, keys_of, places_of
 from .output import Batch, Opening
 from .threads import in_thread

@@ -1,20 +1,25 @@
 """Items in one JSON array."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import BinaryIO
 
 import msgspec
 
-from .spooled import Blocks, Spooled
+from .batch import Batch
+from .building import Block, Format
+from .spooled import Spooled
+
+# The spool has its commas already, so that building is copying.
+_BETWEEN = b",\n"
 
 
 class JsonArray(Spooled):
-    def _build(self, blocks: Blocks, file: BinaryIO) -> None:
-        file.write(b"[\n")
-        for number, block in enumerate(blocks()):
-            file.write(b",\n" if number else b"")
-            file.write(memoryview(block.replace(b"\n", b",\n"))[:-2])
-        file.write(b"\n]\n")
+    def _format(self) -> Format:
+        return _Array()
+
+    def _spooled(self, items: Batch) -> bytes:
+        return items.joined(_BETWEEN)
 
     def _read(self) -> Iterator[bytes]:
         try:
@@ -22,4 +27,24 @@ class JsonArray(Spooled):
         except ValueError as error:
             raise ValueError(f"it is not a JSON array in UTF-8 ({error})") from None
         for item in items:
-            yield msgspec.json.format(item, indent=-1)
+            yield msgspec.json.format(item, indent=-1) + _BETWEEN
+
+
+class _Array:
+    block_bytes = 2**19
+
+    def begin(self, file: BinaryIO, stack: ExitStack) -> None:
+        self._file, self._between = file, b""
+        file.write(b"[\n")
+
+    def add(self, block: Block) -> bool:
+        self._file.write(self._between)
+        self._file.write(memoryview(block.data)[: -len(_BETWEEN)])
+        self._between = _BETWEEN
+        return True
+
+    def survey(self, block: Block) -> None:
+        pass
+
+    def end(self) -> None:
+        self._file.write(b"\n]\n")

@@ -6,12 +6,13 @@ import io
 import json
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack, suppress
 from typing import BinaryIO
 
 from ..disk import DiskThread
-from .appended import AppendedFile, OutputChanged, output_path, refuse_existing, refuse_if_busy
+from .appended import CHUNK_BYTES, AppendedFile
+from .files import OutputChanged, output_path, refuse_existing, refuse_if_busy
 from .output import Batch, Opening
 from .threads import in_thread
 
@@ -20,7 +21,7 @@ _GZIP_START = b"\x1f\x8b\x08"
 
 
 class JsonLines:
-    """Appends. If the name ends in `.gz`, each batch is one member of a gzip file."""
+    """Appends. If the name ends in `.gz`, each batch is whole members of a gzip file."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = output_path(path)
@@ -46,22 +47,22 @@ class JsonLines:
             stack.push_async_callback(self._disk.close)
             await self._file.open(stack, self._disk, opening.durable)
             if self._lacks_line_end:
-                await self._append(b"\n")
+                await self._append([b"\n"])
             self._stack = stack.pop_all()
 
     async def write(self, items: Batch) -> None:
-        await self._append(_text(items))
+        await self._append(part.joined() for part in items.parts(CHUNK_BYTES))
 
     async def close(self) -> None:
         try:
             if self._gzipped and not self._file.size:
                 # Not kept in the mark: to the next run it is a torn tail that holds nothing.
-                await self._append(b"")
+                await self._append([b""])
         finally:
             await self._stack.aclose()
 
-    async def _append(self, text: bytes) -> None:
-        await self._file.append(await self._disk.run(zlib.compress, text, 6, _GZIP) if self._gzipped else text)
+    async def _append(self, texts: Iterable[bytes]) -> None:
+        await self._file.append((zlib.compress(text, 6, _GZIP) for text in texts) if self._gzipped else texts)
 
     def _inspect(self, opening: Opening) -> bool:
         """Choose what to keep of the file. True if that does not end with a line break."""
@@ -77,10 +78,12 @@ class JsonLines:
         try:
             with gzip.open(self.path) if self._gzipped else self.path.open("rb") as file:
                 _check_first_line(file)
-                # Seeking reads a gzip file to its end, and so finds out whether it is whole.
-                size = file.seek(0, os.SEEK_END)
-                file.seek(max(size - 1, 0))
-                return file.read() not in (b"\n", b"")
+                file.seek(0 if self._gzipped else self._file.size - 1)
+                # A gzip file is read to its end, which also tells whether it is whole.
+                last = b"\n"
+                while block := file.read(CHUNK_BYTES):
+                    last = block[-1:]
+                return last != b"\n"
         except (gzip.BadGzipFile, zlib.error, EOFError):
             raise ValueError(f"Nothing can be added to {self.path}: it is not a whole gzip file") from None
         except ValueError as error:
@@ -90,7 +93,7 @@ class JsonLines:
         """Whether all that follows the mark is the start of what the journal has next."""
         if not self.path.exists():
             return True
-        expected, at = _text(unwritten), 0
+        expected, at = unwritten.joined(), 0
         with self.path.open("rb") as file:
             file.seek(self._file.size)
             try:
@@ -116,10 +119,6 @@ def _check_first_line(file: io.BufferedIOBase) -> None:
         if isinstance(json.loads(line.decode()), dict):
             return
     raise ValueError("its first line is not a whole JSON object in UTF-8. Name another file")
-
-
-def _text(items: Batch) -> bytes:
-    return b"\n".join([*items.lines, b""])
 
 
 def _inflate(file: BinaryIO) -> Iterator[bytes]:

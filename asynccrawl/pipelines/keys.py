@@ -8,6 +8,8 @@ from .output import Batch
 
 Key = str | Sequence[str] | None
 
+_ENDINGS = [f"{number:02d}" for number in range(100)]
+
 
 def checked_key(key: Key) -> tuple[str, ...]:
     if key is None:
@@ -23,12 +25,16 @@ def take_key(options: dict[str, str], key: Key) -> tuple[str, ...]:
     return checked_key(key if key is not None or named is None else [name.strip() for name in named.split(",")])
 
 
+def are_keys(values: Sequence[Any]) -> bool:
+    return {str, int, float, bool}.issuperset(map(type, values)) and "" not in values
+
+
 def keys_of(items: Batch, key: tuple[str, ...]) -> dict[int, tuple[Any, ...]]:
     """By index, the key of each item. One that has none is rejected, since all such would replace each other."""
-    columns = list(map(items.column, key))
+    columns = [[item.get(name) for item in items] for name in key]
     keys = dict(enumerate(zip(*columns, strict=True)))
     for name, column in zip(key, columns, strict=True):
-        if "" in column or not {str, int, float, bool}.issuperset(map(type, column)):
+        if not are_keys(column):
             for index, value in enumerate(column):
                 if value is None or value == "" or isinstance(value, list | dict):
                     fault = "is not a single value" if value else "is missing or empty"
@@ -43,4 +49,10 @@ def place_name(crawl: str, place: int) -> str:
 
 
 def places_of(items: Batch, crawl: str) -> list[str]:
-    return [place_name(crawl, place) for place in range(items.start, items.start + len(items))]
+    """What `place_name` gives for each. Formatting them takes several times as long as joining them."""
+    skipped = items.start % len(_ENDINGS)
+    places: list[str] = []
+    for round_place in range(items.start - skipped, items.start + len(items), len(_ENDINGS)):
+        beginning = place_name(crawl, round_place)[:-2]
+        places += [beginning + ending for ending in _ENDINGS]
+    return places[skipped : skipped + len(items)]

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from ..items import to_json
-from .appended import naming
+from .files import naming
 from .keys import places_of
 from .output import Batch, Output
 

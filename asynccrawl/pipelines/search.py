@@ -119,7 +119,7 @@ class Elasticsearch:
                 mappings = answer.get(self.index, {}).get("mappings", {}) if status == 200 else {}
                 self._is_ours = mappings.get("_meta") == _OURS
         if self._is_ours:
-            for name in set(chain.from_iterable(items.hints)) - self._mapped:
+            for name in items.hinted - self._mapped:
                 kind = next(hints[name] for hints in items.hints if name in hints)
                 if kind in _MAPPED_AS:
                     # Refused if the field has a type already, which it then keeps.

@@ -1,25 +1,24 @@
 """Files that cannot be appended to: items go to a spool, from which the file is built and renamed into place."""
 
 import asyncio
-import io
 import logging
 import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack, ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from time import monotonic
-from typing import Any, BinaryIO
 
 import msgspec
 
 from ..calls import describe
 from ..checks import check_seconds
 from ..disk import DiskThread
-from .appended import (
-    AppendedFile,
+from .appended import CHUNK_BYTES, AppendedFile
+from .building import Builder, Format
+from .files import (
     Fingerprint,
     OutputChanged,
     holding,
@@ -35,10 +34,7 @@ from .threads import in_thread
 
 log = logging.getLogger("asynccrawl")
 
-# Reads the spool from its start, each time that it is called, in blocks of whole lines.
-Blocks = Callable[[], Iterator[bytes]]
-
-_READ_BYTES = 2**20
+_FOLLOW_BYTES = 2**20
 # However large the file grows, at most about a tenth of the time goes into building it.
 _REST_FOR_BUILDS = 10
 
@@ -48,26 +44,8 @@ class _Built(msgspec.Struct):
     fingerprints: list[bytes]  # it has one of these; there are two while it is being replaced
 
 
-class _Draft(io.BufferedWriter):
-    """Takes its fingerprint as it is written, which must be in order, or from the start again."""
-
-    def __init__(self, raw: io.FileIO) -> None:
-        super().__init__(raw)
-        self.fingerprint = Fingerprint()
-
-    def write(self, data: Any) -> int:
-        self.fingerprint.add(data)
-        return super().write(data)
-
-    def truncate(self, size: int | None = None) -> int:
-        self.fingerprint = Fingerprint()
-        return super().truncate(size)
-
-
 class Spooled:
     """The part that JSON, CSV and Parquet share. Each adds how its file is written and read."""
-
-    _needs_hints = False
 
     def __init__(self, path: str | os.PathLike[str], *, every: float = 30) -> None:
         check_seconds("every", every, zero=False)
@@ -81,11 +59,15 @@ class Spooled:
         self._remove_temporary: Callable[[], object] | None = None
         self._checked: Opening | None = None
 
-    def _build(self, blocks: Blocks, file: BinaryIO) -> None:
+    def _format(self) -> Format:
         raise NotImplementedError
 
+    def _spooled(self, items: Batch) -> bytes:
+        """One line for each."""
+        return items.joined()
+
     def _read(self) -> Iterable[bytes]:
-        """The items of the existing file, as journal entries. Raises ValueError."""
+        """The items of the existing file, as lines of the spool. Raises ValueError."""
         raise NotImplementedError
 
     @property
@@ -99,27 +81,30 @@ class Spooled:
     async def open(self, opening: Opening) -> None:
         if self._checked is not opening:
             await self.check(opening)
-        self._checked, self._durable = None, opening.durable
+        self._checked, self._durable, self._followed = None, opening.durable, 0
         async with AsyncExitStack() as stack:
             # A build has a thread of its own, so that the crawl goes on meanwhile.
-            disk, self._builder = DiskThread(), DiskThread()
+            disk, self._thread = DiskThread(), DiskThread()
             stack.push_async_callback(disk.close)
-            stack.push_async_callback(self._builder.close)
-            stack.push_async_callback(self._builder.run, (held := ExitStack()).close)
-            await self._builder.run(self._prepare, opening, held)
+            stack.push_async_callback(self._thread.close)
+            stack.push_async_callback(self._thread.run, (held := ExitStack()).close)
+            await self._thread.run(self._prepare, opening, held)
             await self._spool.open(stack, disk, opening.durable)
             self._stack = stack.pop_all()
         self._timer = asyncio.create_task(self._build_now_and_then(), name="asynccrawl-output")
 
     async def write(self, items: Batch) -> None:
-        await self._spool.append(b"\n".join([*(items.entries if self._needs_hints else items.lines), b""]))
+        await self._spool.append(map(self._spooled, items.parts(CHUNK_BYTES)))
+        if self._spool.size >= self._followed + _FOLLOW_BYTES:
+            self._followed = self._spool.size
+            self._thread.submit(self._builder.follow, self._followed)
 
     async def close(self) -> None:
         async with self._stack:
             self._timer.cancel()
             await asyncio.wait([self._timer])
             try:
-                await self._builder.run(self._replace, self._spool.size)
+                await self._thread.run(self._replace, self._spool.size)
             except Exception as error:
                 if isinstance(self._remove_temporary, weakref.finalize):
                     self._remove_temporary.detach()
@@ -131,11 +116,10 @@ class Spooled:
         took, built = 0.0, 0
         while True:
             await asyncio.sleep(max(self._every, took * _REST_FOR_BUILDS))
-            began, size = monotonic(), self._spool.size
+            size = self._spool.size
             try:
                 if size != built:
-                    await self._builder.run(self._replace, size)
-                    took, built = monotonic() - began, size
+                    took, built = await self._thread.run(self._replace, size), size
             except Exception as error:
                 log.warning("%s cannot be brought up to date for now: %s", self.path, describe(error))
 
@@ -169,42 +153,28 @@ class Spooled:
     def _prepare(self, opening: Opening, held: ExitStack) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         held.enter_context(holding(self._lock, self.path))
+        self._builder = Builder(self._format(), self._spool.path, self._draft, opening.durable)
+        held.callback(self._builder.abandon)
         if opening.mark is None:
             self._record.parent.mkdir(0o700, exist_ok=True)
             self._record.unlink(missing_ok=True)
             with naming(self._spool.path), self._spool.path.open("wb") as spool:
                 if opening.append and size_of(self.path):
-                    spool.writelines(entry + b"\n" for entry in self._read())
+                    spool.writelines(self._read())
             self._spool.keep()
             self._note(_Built(self._spool.size, [bytes(Fingerprint.of(self.path))]))
 
-    def _replace(self, size: int) -> None:
-        try:
-            with naming(self.path), _Draft(self._draft.open("wb", 0)) as file:
-                self._build(lambda: self._blocks(size), file)
-                file.flush()
-                if self._durable:
-                    os.fsync(file.fileno())
-            new = bytes(file.fingerprint)
-            old = self._refuse_if_changed()
-            with suppress(FileNotFoundError):
-                shutil.copymode(self.path, self._draft)
-            self._note(_Built(0, [old, new]))
-            self._draft.replace(self.path)
-            self._note(_Built(size, [new]))
-        finally:
-            self._draft.unlink(missing_ok=True)
+    def _replace(self, size: int) -> float:
+        with naming(self.path):
+            return self._builder.finish(size, partial(self._publish, size))
 
-    def _blocks(self, size: int) -> Iterator[bytes]:
-        with self._spool.path.open("rb") as spool:
-            while size:
-                block = spool.read(min(size, _READ_BYTES))
-                if not block.endswith(b"\n"):
-                    block += spool.readline()
-                if not block.endswith(b"\n") or len(block) > size:
-                    raise OutputChanged.of(self._spool.path)
-                size -= len(block)
-                yield block
+    def _publish(self, size: int, new: bytes) -> None:
+        old = self._refuse_if_changed()
+        with suppress(FileNotFoundError):
+            shutil.copymode(self.path, self._draft)
+        self._note(_Built(0, [old, new]))
+        self._draft.replace(self.path)
+        self._note(_Built(size, [new]))
 
     def _refuse_if_changed(self) -> bytes:
         """A file that is gone or empty is simply built again."""
@@ -227,8 +197,3 @@ class Spooled:
         with naming(draft):
             draft.write_bytes(msgspec.json.encode(built))
         draft.replace(self._record)
-
-
-def batches_in(blocks: Blocks) -> Iterator[Batch]:
-    """Their entries keep their line ends, since `split` is several times as slow as `readlines`."""
-    return (Batch(0, io.BytesIO(block).readlines()) for block in blocks())

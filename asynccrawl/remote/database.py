@@ -15,8 +15,8 @@ PLACE = "_item"
 OFFSET = "__offset"
 
 T = TypeVar("T")
-Columns = list[Sequence[Any]]
-Parts = Iterable[Columns]  # rows, some at a time
+Row = tuple[Any, ...]
+Parts = Iterable[list[Row]]  # some rows at a time
 Streamed = tuple[list[str], list[Sequence[Any]]]  # the names of a query's columns, and some of its rows
 
 
@@ -77,6 +77,8 @@ class Database(Protocol):
 
     async def begin(self) -> None: ...
 
+    async def commit(self) -> None: ...
+
     def stream(self, sql: str, size: int) -> AsyncIterator[Streamed]: ...
 
     async def describe(self, table: str) -> Shape | None: ...
@@ -90,16 +92,14 @@ class Database(Protocol):
         """Each part is asked for while the database works on the one before it."""
 
 
-async def send_each(
-    parts: Iterable[T], send: Callable[[T], Awaitable[object]], begun: asyncio.Semaphore | None = None
-) -> None:
-    """One at a time, making each part while the last is being sent. `begun` is for a `send` that is slow to start."""
+async def send_each(parts: Iterable[T], send: Callable[[T], Awaitable[object]]) -> None:
+    """One at a time, making each part while the last is being sent."""
     parts = iter(parts)
     part = next(parts, None)
     while part is not None:
         sending = asyncio.ensure_future(send(part))
         try:
-            await (begun.acquire() if begun else asyncio.sleep(0))
+            await asyncio.sleep(0)
             part = next(parts, None)
         except asyncio.CancelledError:
             sending.cancel()

@@ -15,11 +15,11 @@ from .address import Address
 from .database import (
     PLACE,
     Column,
-    Columns,
     Conflict,
     DatabaseError,
     Parts,
     Refusal,
+    Row,
     Shape,
     Streamed,
     index_name,
@@ -143,6 +143,9 @@ class Mysql:
     async def begin(self) -> None:
         await self.run("BEGIN")
 
+    async def commit(self) -> None:
+        await self.run("COMMIT")
+
     async def stream(self, sql: str, size: int) -> AsyncIterator[Streamed]:
         with self._translated():
             cursor = self._connection.cursor(self._driver.cursors.SSCursor)
@@ -198,7 +201,7 @@ class Mysql:
                 changes.insert(0, f"{key[0]} = IF({same}, {key[0]}, (SELECT 1 UNION SELECT 2))")
             ending = " ON DUPLICATE KEY UPDATE " + ", ".join(changes)
 
-        async def send(rows: list[tuple[Any, ...]]) -> None:
+        async def send(rows: list[Row]) -> None:
             if self._has_bulk:
                 # ValueError comes before anything is sent, for a column that is all null or of mixed types.
                 with suppress(ValueError):
@@ -211,18 +214,17 @@ class Mysql:
             async with await self._connection.prepare(into + marks + ending) as for_one_row:
                 await send_each(chain.from_iterable(map(self._packets, parts)), send)
 
-    def _packets(self, values: Columns) -> Iterator[list[tuple[Any, ...]]]:
+    def _packets(self, rows: list[Row]) -> Iterator[list[Row]]:
         """The server hangs up on a packet that is too long, which would look like an outage that never ends."""
-        count = len(values[0])
-        texts = [column for column in values if isinstance(next(filter(None, column), None), str | bytes)]
+        count, cells = len(rows), len(rows) * len(rows[0])
         if count == 1:
-            size = sum(len(text.encode() if type(text) is str else text) for (text,) in texts)
+            size = sum(len(value.encode()) if type(value) is str else length_hint(value) for value in rows[0])
         else:
-            size = 4 * sum(sum(map(length_hint, filter(None, column))) for column in texts)
-        if size + 80 * count * len(values) < self._packet_bytes and count * len(values) <= _MOST_PARAMETERS:
-            yield list(zip(*values, strict=True))
+            size = 4 * sum(map(length_hint, chain.from_iterable(rows)))
+        if size + 80 * cells < self._packet_bytes and cells <= _MOST_PARAMETERS:
+            yield rows
         elif count == 1:
             raise Refusal(f"it is larger than the server's max_allowed_packet of {self._packet_bytes} bytes")
         else:
-            yield from self._packets([column[: count // 2] for column in values])
-            yield from self._packets([column[count // 2 :] for column in values])
+            yield from self._packets(rows[: count // 2])
+            yield from self._packets(rows[count // 2 :])

@@ -136,6 +136,9 @@ class Postgres:
         # Checked at the commit, a constraint could not be blamed on one row.
         await self.run("BEGIN; SET CONSTRAINTS ALL IMMEDIATE")
 
+    async def commit(self) -> None:
+        await self.run("COMMIT")
+
     async def stream(self, sql: str, size: int) -> AsyncIterator[Streamed]:
         await self.run(f"BEGIN READ ONLY; DECLARE stored NO SCROLL CURSOR FOR {sql}")
         with self._translated():
@@ -179,7 +182,7 @@ class Postgres:
             hashed = self._hashed([column for column in columns if column.name in conflict.columns])
             ending = on_conflict(hashed if conflict.hashed else ", ".join(map(self.quote, conflict.columns)), columns)
         # The driver sends these as they come.
-        rows = chain.from_iterable(zip(*values, strict=True) for values in parts)
+        rows = chain.from_iterable(parts)
         with self._translated():
             if not all(column.kind for column in columns):
                 marks = ", ".join(f"${number}" for number in range(1, len(columns) + 1))
@@ -194,7 +197,7 @@ class Postgres:
             else:
                 arrays = ", ".join(f"${number}::{self._sent_as(column)}[]" for number, column in enumerate(columns, 1))
                 statement = await self._connection.prepare(f"{into} SELECT * FROM unnest({arrays}){ending}", name="")
-                await send_each(parts, lambda values: statement.fetch(*values))
+                await send_each(parts, lambda part: statement.fetch(*zip(*part, strict=True)))
 
     def _sent_as(self, column: Column) -> str:
         """Never the column's own type, since a cast to varchar(10) would cut a value without a word."""

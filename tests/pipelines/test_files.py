@@ -1,4 +1,5 @@
 import csv
+import errno
 import gzip
 import io
 import os
@@ -13,7 +14,10 @@ import pyarrow.parquet
 import pytest
 
 from asynccrawl import Article, Csv, JsonArray, JsonFolder, JsonLines, Opening, Outage, Parquet, Spider
+from asynccrawl.pipelines import building
+from asynccrawl.pipelines.csvfile import _Sheet
 from asynccrawl.pipelines.named import output_named
+from asynccrawl.pipelines.parquet import _RowGroups
 from tests.pipelines.targets import FILES, batch, emit, numbered_site, read_file, three_items, write
 from tests.support import until
 
@@ -328,17 +332,20 @@ async def test_parquet_is_the_same_whether_or_not_arrow_parses_it(monkeypatch):
     moments = [datetime(2024, 1, 2, 3, 4, 5, 6, UTC), datetime(2024, 1, 2), "2024-01-02T00:00:00Z", date(2024, 1, 2)]
     numbers = [0, -7, 0.1, 1.0, 2**53 + 1, 2**63, -(2**63), Decimal("1.5")]
     values = [None, "", "5", "新\0🎉", True, b"a", [], ["a", None], [1], [["a"]], {"a": 1}, *moments, *numbers]
-    chance, parse, parsed = random.Random(0), Parquet._parsed, []
+    chance, parse, parsed = random.Random(0), _RowGroups._parsed, []
 
     def by_arrow(*arguments):
         parsed.append(parse(*arguments))
         return parsed[-1]
 
     def built(lines, how):
-        monkeypatch.setattr(Parquet, "_parsed", how)
-        Parquet("out.parquet")._build(lambda: iter(lines), file := io.BytesIO())
-        return pyarrow.parquet.ParquetFile(file).read(use_threads=False)
+        monkeypatch.setattr(_RowGroups, "_parsed", how)
+        Path("spool").write_bytes(b"".join(lines))
+        builder = building.Builder(Parquet("out.parquet")._format(), Path("spool"), Path("draft"), False)
+        builder.finish(sum(map(len, lines)), lambda _: Path("draft").replace("out.parquet"))
+        return pyarrow.parquet.ParquetFile("out.parquet").read(use_threads=False)
 
+    monkeypatch.setattr(_RowGroups, "block_bytes", 1)
     for first, second in product(values, values):
         items = [{"v": first}, {"v": second}, {}, {"v": chance.choice([first, *values])}]
         lines = [entry + b"\n" for entry in batch(*items).entries]
@@ -370,3 +377,44 @@ async def test_a_folder_replaces_by_key_and_spares_other_files():
         items = [{"id": overwrite, "v": 1}, {"v": 2}, {"id": overwrite, "v": 3}]
         assert list(await write(JsonFolder("pages", key="id"), items, overwrite=overwrite)) == [1]
         assert sorted(read_file("pages"), key=str) == ["mine", items[2]]
+
+
+async def test_csv_is_the_same_whether_or_not_a_column_is_decoded(monkeypatch):
+    values = [None, "", "null", "a,b", "=1", "新\n", -5, 1e30, 2**70, True, [], [None], {}, {"a": '"'}]
+    monkeypatch.setattr(_Sheet, "block_bytes", 1)
+    for first in values:
+        await write(Csv("out.csv"), [{"v": value, "n": 1} for value in [first, *values]], overwrite=True)
+        spelt = ["", "", "null", "a,b", "'=1", "新\n", "-5", "1e30", str(2**70), "true", "[]", "[null]", "{}"]
+        assert [row["v"] for row in read_file("out.csv")][1:] == [*spelt, '{"a":"\\""}']
+
+
+@pytest.mark.parametrize("name", BUILT)
+async def test_a_spool_is_read_at_most_twice_however_often_the_columns_change(name, monkeypatch):
+    read, block = [], building.Block
+    monkeypatch.setattr(building, "Block", lambda data: read.append(len(data)) or block(data))
+    batches = [[{f"new{number}": "x", "text": "x" * 50_000}] * 25 for number in range(8)]
+    await write(output_named(name), *batches, durable=True)
+    assert 1 <= sum(read) / Path(f".{name}.spool/items").stat().st_size <= 2
+    assert [item.get("new7") for item in read_file(name)].count("x") == 25
+
+
+@pytest.mark.parametrize("name", BUILT)
+@pytest.mark.parametrize("fault", ["removed", "full"])
+async def test_a_build_that_goes_wrong_on_the_way_is_begun_again(name, fault, monkeypatch):
+    items, failed = [{"text": "x" * 50_000}] * 100, []
+
+    def full(*_):
+        failed.append(True)
+        raise OSError(errno.ENOSPC, "full")
+
+    await (output := output_named(name)).open(Opening("c"))
+    with monkeypatch.context() as patch:
+        if fault == "full":
+            patch.setattr(building._Draft, "write", full)
+        await output.write(batch(*items))
+        await until(lambda: failed if fault == "full" else Path(f".{name}.part").exists())
+    Path(f".{name}.part").unlink(missing_ok=True)
+    await output.write(batch(*items))
+    await output.close()
+    assert read_file(name) == items * 2
+    assert os.listdir() == [name]

@@ -8,6 +8,7 @@ import pytest
 
 from asynccrawl import Sql
 from asynccrawl.items import encode
+from asynccrawl.pipelines.keys import place_name, places_of
 from tests.pipelines.targets import batch, emit, read_file, write
 
 
@@ -50,3 +51,16 @@ async def test_a_datetime_that_a_model_writes_in_its_own_way_is_text():
 async def test_items_with_hints_can_be_told_apart(serve):
     await emit(serve, [{"id": 1, "at": datetime(2024, 1, day)} for day in (1, 2)], "out.jsonl", unique="id")
     assert read_file("out.jsonl") == [{"id": 1, "at": "2024-01-01T00:00:00"}]
+
+
+@pytest.mark.parametrize("start", [0, 99, 100, 12_345])
+@pytest.mark.parametrize("count", [0, 1, 250])
+def test_places_are_named_alike_one_by_one_and_in_a_batch(start, count):
+    assert places_of(batch(*[{}] * count, start=start), "c") == [place_name("c", start + at) for at in range(count)]
+
+
+@pytest.mark.parametrize("size", [0, 100, 10**6])
+def test_the_parts_of_a_batch_hold_each_item_once_without_its_hints(size):
+    items = batch(*({"n": Decimal(n) if n % 7 == 3 else n} for n in range(100)), start=5)
+    assert b"".join(part.joined() for part in items.parts(size)).splitlines() == items.lines
+    assert all(part[0] == items[part.start - 5] for part in items.parts(size))

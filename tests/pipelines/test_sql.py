@@ -12,6 +12,7 @@ import pytest
 
 from asynccrawl import Article, Opening, Outage, Spider, Sql
 from asynccrawl.items import to_json
+from asynccrawl.pipelines.sql import output as sql_output
 from tests.pipelines.targets import batch, emit, numbered_site, read_file, write
 from tests.servers import QUOTED_PASSWORD
 
@@ -128,7 +129,7 @@ async def test_a_value_of_another_kind_is_rejected_and_not_altered(database, tog
     ("odd", "fits"), [({"n": 0.5}, True), ({"new": 1}, True), ({"n": "many"}, False), ({"tags": None}, True)]
 )
 async def test_an_odd_item_late_in_a_long_batch_loses_and_doubles_nothing(database, key, odd, fits):
-    items = [{"url": str(n), "n": n, "tags": ["a"]} for n in range(900)]
+    items = [{"url": str(n), "n": n, "tags": ["a" * 500]} for n in range(900)]
     items[800] |= odd
     rejected = await write(Sql(database.name, key=key), items[:1], items[1:])
     assert list(rejected) == ([] if fits else [800])
@@ -136,15 +137,43 @@ async def test_an_odd_item_late_in_a_long_batch_loses_and_doubles_nothing(databa
     assert stored == [(item["url"], item["n"]) for at, item in enumerate(items) if at not in rejected]
 
 
+async def test_the_fast_way_stores_what_the_careful_way_does(database, monkeypatch):
+    moments = [datetime(2024, 1, 2, 3, tzinfo=BEIJING), datetime(2024, 1, 2), date(2024, 1, 2)]
+    firsts = ["a", 1, 0.5, True, Decimal("1.5"), b"a", {"a": [1]}, *moments]
+    others = [None, "null", "2024-01-02T00:00:00Z", 2**53 + 1, 2**63, 1e300, [], *firsts]
+    usual, ways = sql_output.usual_rows, []
+
+    def fast(*arguments):
+        ways.append(usual(*arguments))
+        return ways[-1]
+
+    for number, first in enumerate(firsts):
+        outcomes = []
+        for table, way in [(f"fast{number}", fast), (f"careful{number}", lambda *_: None)]:
+            monkeypatch.setattr(sql_output, "usual_rows", way)
+            rejected = await write(Sql(database.name, table=table), *([{"v": value}] for value in [first, *others]))
+            outcomes.append((rejected, await database.query(f"SELECT * FROM {table} ORDER BY _item")))
+        assert outcomes[0] == outcomes[1]
+    assert sum(way is not None for way in ways) > 40
+
+
+async def test_the_log_of_an_sqlite_file_stays_small():
+    await (output := Sql("sqlite:///out.db")).open(Opening("c"))
+    for start in range(0, 300, 10):
+        await output.write(batch(*[{"text": "x" * 100_000}] * 10, start=start))
+        assert Path("out.db-wal").stat().st_size < 6 * 2**20
+    await output.close()
+
+
 async def test_the_last_of_a_key_stands_across_a_long_batch(database):
-    items = [{"url": str(n % 300), "n": n} for n in range(900)]
+    items = [{"url": str(n % 300), "n": n, "text": "a" * 1000} for n in range(900)]
     assert not await write(Sql(database.name, key="url"), items[:1], items[1:])
     assert sorted(await values(database, "n")) == list(range(600, 900))
 
 
 async def test_a_row_that_the_database_refuses_early_in_a_long_batch_fails_alone(database):
-    await database.query("CREATE TABLE items (n INTEGER PRIMARY KEY CHECK (n <> 3))")
-    assert list(await write(Sql(database.name, key="n"), [{"n": n} for n in range(900)])) == [3]
+    await database.query("CREATE TABLE items (n INTEGER PRIMARY KEY CHECK (n <> 3), t TEXT)")
+    assert list(await write(Sql(database.name, key="n"), [{"n": n, "t": "a" * 1000} for n in range(900)])) == [3]
     assert len(await database.read("n")) == 899
 
 

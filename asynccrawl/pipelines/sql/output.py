@@ -13,6 +13,7 @@ from ..keys import Key, take_key
 from ..output import Batch, Opening, Outage
 from .progress import Ledger, refuse_places_ahead
 from .table import Rows, Table, check_name
+from .usual import usual_rows
 from .values import as_json
 
 _OPTIONS = ("table", "key", "rejects")
@@ -123,24 +124,24 @@ class Sql:
         items.rejected.clear()
         # A place comes twice only after a crash. A plain insert is faster, and is then refused.
         conflict = table.conflict if self.key else None
-        if not (carefully or self._ledger) and (usual := table.usual_rows(items, self._crawl)):
-            await self._database.begin()
-            await self._database.insert(table.name, *usual, conflict)
-            await self._database.run("COMMIT")
-            return
+        usual = None if carefully else usual_rows(table, items, self._crawl)
         # Before the transaction, since MySQL commits when a column is added.
-        groups = await table.rows(items, self._crawl)
+        groups = [] if usual else await table.rows(items, self._crawl)
         await self._database.begin()
         written = await self._ledger.recall(items) if self._ledger else 0
+        if usual and written:
+            raise Refusal("some are there already")
+        if usual:
+            await self._database.insert(table.name, *usual, conflict)
         for rows in groups:
             rows = rows.part(sum(index < written for index in rows.indexes), None) if written else rows
             if carefully:
                 await self._insert_what_fits(table, items, rows)
             elif rows.indexes:
-                await self._database.insert(table.name, rows.columns, [rows.values], conflict)
+                await self._database.insert(table.name, rows.columns, [rows.rows], conflict)
         if self._ledger:
             await self._ledger.note(items)
-        await self._database.run("COMMIT")
+        await self._database.commit()
 
     async def _insert_what_fits(self, table: Table, items: Batch, rows: Rows) -> None:
         """Halve the rows until those that the database refuses stand alone."""
@@ -149,7 +150,7 @@ class Sql:
             return
         await database.run("SAVEPOINT part")
         try:
-            await database.insert(table.name, rows.columns, [rows.values], table.conflict)
+            await database.insert(table.name, rows.columns, [rows.rows], table.conflict)
             reason = None
         except Refusal as refusal:
             await database.run("ROLLBACK TO SAVEPOINT part")

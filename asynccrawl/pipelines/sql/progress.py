@@ -54,7 +54,7 @@ class Ledger:
     async def recall(self, items: Batch) -> int:
         """In a transaction. How many of the items are written already; those that were rejected are so again."""
         # Writing the row locks it, against a commit of ours that the server is still working on.
-        await self._database.insert(self._name, _COLUMNS[:1], [[[self._id]]], _SAME_ID)
+        await self._database.insert(self._name, _COLUMNS[:1], [[(self._id,)]], _SAME_ID)
         progress = self._progress = await self._read()
         if progress.end > items.start + len(items):
             # `refuse_if_ahead` let this node start, so another has taken the output over since.
@@ -69,7 +69,7 @@ class Ledger:
     async def note(self, items: Batch) -> None:
         if (end := items.start + len(items)) > self._progress.end:
             noted = msgspec.json.encode(_Progress(items.start, end, _digest(items.lines), items.rejected)).decode()
-            await self._database.insert(self._name, _COLUMNS, [[[self._id], [noted]]], _SAME_ID)
+            await self._database.insert(self._name, _COLUMNS, [[(self._id, noted)]], _SAME_ID)
 
     async def _read(self) -> _Progress:
         rows = await self._database.run(f"SELECT progress {self._row}")

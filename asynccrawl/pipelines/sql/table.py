@@ -5,11 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from itertools import chain
 from typing import Any
-
-import msgspec
 
 from ...items import to_json
 from ...kinds import Kind
@@ -17,23 +13,21 @@ from ...remote.database import (
     OFFSET,
     PLACE,
     Column,
-    Columns,
     Conflict,
     Database,
-    Parts,
     Refusal,
+    Row,
     Shape,
     index_name,
     quote_table,
 )
 from ..keys import keys_of, places_of
 from ..output import Batch
-from .values import EXACT_IN_FLOAT, column_kind, go_in_as_they_are, in_utc, offsets_of, stored
+from .values import EXACT_IN_FLOAT, column_kind, offsets_of, stored
 
 log = logging.getLogger("asynccrawl")
 
 _NAME_BYTES = 63  # PostgreSQL cuts a longer name without a word
-_PART_ITEMS = 500
 _RESERVED = {PLACE, "_key", "_widened", "tableoid", "xmin", "xmax", "cmin", "cmax", "ctid"}
 
 Filled = dict[str, Sequence[Any]]  # by the name of a column, what the driver is given for it
@@ -41,14 +35,14 @@ Filled = dict[str, Sequence[Any]]  # by the name of a column, what the driver is
 
 @dataclass
 class Rows:
-    """Items that have the same fields, column by column."""
+    """Items that have the same fields."""
 
     indexes: list[int]
     columns: list[Column]
-    values: Columns
+    rows: list[Row]
 
     def part(self, start: int, end: int | None) -> "Rows":
-        return Rows(self.indexes[start:end], self.columns, [values[start:end] for values in self.values])
+        return Rows(self.indexes[start:end], self.columns, self.rows[start:end])
 
 
 def check_name(name: str) -> None:
@@ -62,8 +56,9 @@ class Table:
         self.quoted = quote_table(database, name)
         self.shape: Shape | None = None
         self.conflict: Conflict | None = None  # None if nothing in the table can tell one item from another
+        self.key = key
+        self.keeps_text = database.keeps_text
         self._database = database
-        self._key = key
         self._retyped = 0
         self._used: set[str] = set()  # the columns that are known to hold more than nulls
 
@@ -84,14 +79,30 @@ class Table:
         return self.shape.columns.get(field) or (self._folded.get(field.lower()) if folds else None)
 
     def offset_column(self, column: Column) -> Column | None:
-        return self.column(column.name + OFFSET) if column.kind == "datetime" else None
+        return self.column(column.name + OFFSET) if column.kind == "datetime" and not self.keeps_text else None
+
+    def ready_column(self, field: str) -> Column | None:
+        """The field's column, unless the table must change first."""
+        column = self.column(field)
+        return None if column is None or self._is_reserved(field) or self._lacks_offset(column) else column
+
+    def stays_text(self, column: Column, field: str, texts: Iterable[str | None], items: Batch) -> bool:
+        """A text column that has had only nulls may be about to learn that its strings are datetimes."""
+        if column.name not in self._used:
+            for entry, text in zip(items.entries, texts, strict=True):
+                if text is not None:
+                    if column_kind(text, Batch(0, [entry]).hints[0].get(field)) != "text":
+                        return not self.is_ours
+                    self._used.add(column.name)
+                    break
+        return True
 
     def _find_conflict(self, shape: Shape) -> Conflict | None:
-        names = tuple(column.name if (column := self.column(field)) else field for field in self._key) or (PLACE,)
-        hashed = bool(self._key) and index_name(self.name, names) in shape.uniques
+        names = tuple(column.name if (column := self.column(field)) else field for field in self.key) or (PLACE,)
+        hashed = bool(self.key) and index_name(self.name, names) in shape.uniques
         if hashed or frozenset(names) in shape.uniques.values():
             return Conflict(names, hashed, len(shape.uniques) == 1)
-        if self._key:
+        if self.key:
             listed = ", ".join(map(self._database.quote, names))
             raise ValueError(
                 f"The table {self.name} in {self._database.name} has no unique index on {listed}, which key= needs. "
@@ -99,38 +110,6 @@ class Table:
                 f"ON {self.quoted} ({listed})"
             )
         return None
-
-    def usual_rows(self, items: Batch, crawl: str) -> tuple[list[Column], Parts] | None:
-        """The rows of items that are all alike and suit the table as it is, made a part at a time.
-
-        None if the first part is not so. If a later one is not, the parts raise Refusal.
-        """
-        starts = range(0, len(items), _PART_ITEMS)
-        made = (self._usual(Batch(items.start + at, items.entries[at : at + _PART_ITEMS]), crawl) for at in starts)
-        if self.shape is None or not (first := next(made, None)):
-            return None
-
-        def parts() -> Parts:
-            for filled in chain([first], made):
-                if filled is None or filled.keys() != first.keys():
-                    raise Refusal("the items differ")
-                yield [filled[name] for name in first]
-
-        return [self.shape.columns[name] for name in first], parts()
-
-    def _usual(self, items: Batch, crawl: str) -> Filled | None:
-        if items.uniform is None or (self._key and len(set(keys_of(items, self._key).values())) < len(items)):
-            return None
-        filled: Filled = {}
-        for field, values in items.uniform.items():
-            column = self.column(field)
-            if column is None or column.name in filled or self._is_reserved(field) or self._lacks_offset(column):
-                return None
-            converted = self._at_once(items, range(len(items)), field, values, column)
-            if converted is None:
-                return None
-            self._put(filled, column, values, converted)
-        return filled | {PLACE: places_of(items, crawl)} if self.is_ours else filled
 
     async def rows(self, items: Batch, crawl: str) -> list[Rows]:
         """In an order that leaves the last of each key standing."""
@@ -157,11 +136,9 @@ class Table:
         return [rows for indexes, filled in made if (rows := self._accepted(items, indexes, filled)).indexes]
 
     def _groups(self, items: Batch) -> list[tuple[list[int], dict[str, Sequence[Any]]]]:
-        keys = keys_of(items, self._key) if self._key else {}
-        indexes = list(keys) if self._key else list(range(len(items)))
+        keys = keys_of(items, self.key) if self.key else {}
+        indexes = list(keys) if self.key else list(range(len(items)))
         repeats = len(set(keys.values())) < len(keys)
-        if len(indexes) == len(items) and not repeats and items.uniform:
-            return [(indexes, items.uniform)]
         # No statement may touch a row twice, so a key that comes again begins a new round.
         groups = defaultdict[tuple[int, tuple[str, ...]], list[int]](list)
         seen, turn = set[Any](), 0
@@ -180,21 +157,20 @@ class Table:
         if not filled:
             for index in indexes:
                 items.rejected.setdefault(index, f"it has none of the columns of {self.name}")
-        values = list(filled.values())
-        if items.rejected:
-            kept = [at for at, index in enumerate(indexes) if index not in items.rejected]
-            indexes, values = [indexes[at] for at in kept], [[column[at] for at in kept] for column in values]
-        return Rows(indexes, [self.shape.columns[name] for name in filled] if self.shape else [], values)
+        rows = dict(zip(indexes, zip(*filled.values(), strict=True), strict=False))
+        kept = [index for index in indexes if index not in items.rejected]
+        columns = [self.shape.columns[name] for name in filled] if self.shape else []
+        return Rows(kept, columns, [rows[index] for index in kept])
 
     async def _create(self, items: Batch) -> None:
         """With only the key, since every other column is added in the one way. That waits for an item that has it."""
         key = []
-        if self._key:
-            keys = keys_of(items, self._key)
+        if self.key:
+            keys = keys_of(items, self.key)
             if not keys:
                 return
             index = next(iter(keys))
-            key = [Column(name, column_kind(items[index][name], items.hints[index].get(name))) for name in self._key]
+            key = [Column(name, column_kind(items[index][name], items.hints[index].get(name))) for name in self.key]
         try:
             await self._database.create(self.name, key)
         except Refusal as refusal:
@@ -215,57 +191,33 @@ class Table:
                 if value is not None:
                     items.rejected.setdefault(index, f"its field {field[:80]!r} has no column: {error}")
             return
-        converted = self._at_once(items, indexes, field, values, column)
-        if converted is None:
-            column, converted = await self._convert(items, indexes, field, values, column)
+        column, converted = await self._convert(items, indexes, field, values, column)
         if self._lacks_offset(column):
             with suppress(ValueError, Refusal):
                 await self._add_column(column.name + OFFSET, "text")
-        self._put(filled, column, values, converted)
+        if any(value is not None for value in converted):
+            self._used.add(column.name)
+        filled[column.name] = converted
+        if offset := self.offset_column(column):
+            filled[offset.name] = offsets_of(values)
 
     def _is_reserved(self, field: str) -> bool:
         return self.is_ours and (field.lower() in _RESERVED or field.lower().endswith(OFFSET))
 
     def _lacks_offset(self, column: Column) -> bool:
-        wants_one = column.kind == "datetime" and self.is_ours and not self._database.keeps_text
+        wants_one = column.kind == "datetime" and self.is_ours and not self.keeps_text
         return wants_one and not self.offset_column(column)
-
-    def _put(self, filled: Filled, column: Column, values: Sequence[Any], converted: Sequence[Any]) -> None:
-        if any(value is not None for value in converted):
-            self._used.add(column.name)
-        filled[column.name] = converted
-        if not self._database.keeps_text and (offset := self.offset_column(column)):
-            filled[offset.name] = offsets_of(values)
-
-    def _at_once(
-        self, items: Batch, indexes: Sequence[int], field: str, values: Sequence[Any], column: Column
-    ) -> Sequence[Any] | None:
-        """What to give the driver, unless that takes a look at each value or a change to the column."""
-        if column.kind == "text" and column.name not in self._used:
-            # A text column that has had only nulls may be about to learn that its strings are datetimes.
-            first = next((at for at, value in enumerate(values) if value is not None), None)
-            if first is not None and column_kind(values[first], items.hints[indexes[first]].get(field)) != "text":
-                return None
-        if go_in_as_they_are(values, column):
-            return values
-        if column.kind == "json":
-            return [None if value is None else to_json(value).decode() for value in values]
-        if column.kind == "datetime":
-            with suppress(ValueError):
-                moments = msgspec.convert(values, list[datetime | None])
-                return values if self._database.keeps_text else in_utc(moments, column.zoned)
-        return None
 
     async def _convert(
         self, items: Batch, indexes: list[int], field: str, values: Sequence[Any], column: Column
     ) -> tuple[Column, list[Any]]:
         hints = _hints(items, indexes, field)
-        if self.is_ours and field not in self._key:
+        if self.is_ours and field not in self.key:
             column = await self._make_room(
                 column, items, field, _first_kind(values, hints), set(map(column_kind, values, hints))
             )
         converted = []
-        keeps_text, lenient = self._database.keeps_text, not self.is_ours
+        keeps_text, lenient = self.keeps_text, not self.is_ours
         for index, value, hint in zip(indexes, values, hints, strict=True):
             try:
                 converted.append(stored(value, hint, column, keeps_text=keeps_text, lenient=lenient))

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from types import NoneType
 from typing import Any
 
 import msgspec
@@ -16,24 +15,11 @@ from ...remote.database import Column
 EXACT_IN_FLOAT = 2**53
 LARGEST_INT = 2**63 - 1
 
-_NATIVE: dict[Kind | None, set[type]] = {
-    "text": {str, NoneType},
-    "int": {int, NoneType},
-    "float": {float, NoneType},
-    "bool": {bool, NoneType},
-}
 # No zero in front, since 007 is not 7.
 _is_number = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,3})?", re.ASCII).fullmatch
 _find_offset = re.compile(r"([-+]\d\d)(?::?(\d\d))?\Z").search
 _EPOCH, _ZONED_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBERS = ("int", "float", "decimal")
-
-
-def go_in_as_they_are(values: Sequence[Any], column: Column) -> bool:
-    """The common case, told without a look at each value from Python."""
-    if not _NATIVE.get(column.kind, {NoneType}).issuperset(map(type, values)):
-        return False
-    return column.kind != "int" or max(map(abs, filter(None, values)), default=0) <= LARGEST_INT
 
 
 def column_kind(value: Any, hint: Kind | None) -> Kind | None:
@@ -66,7 +52,7 @@ def stored(value: Any, hint: Kind | None, column: Column, *, keeps_text: bool, l
         return value if keeps_text else day
     if kind == "datetime" and held is str:
         moment = datetime.fromisoformat(value) if lenient else revived(value, "datetime")
-        return value if keeps_text else in_utc([moment], column.zoned)[0]
+        return value if keeps_text else _in_utc([moment], column.zoned)[0]
     raise ValueError
 
 
@@ -83,7 +69,13 @@ def _number(value: int | float | str, column: Column, keeps_text: bool) -> Any:
     raise ValueError
 
 
-def in_utc(moments: Sequence[datetime | None], zoned: bool) -> list[datetime | None]:
+def stored_moments(values: Sequence[Any], column: Column, keeps_text: bool) -> Sequence[Any]:
+    """What `stored` gives for each, if all are datetimes as JSON spells them. Raises ValueError."""
+    moments = msgspec.convert(values, list[datetime | None])
+    return values if keeps_text else _in_utc(moments, column.zoned)
+
+
+def _in_utc(moments: Sequence[datetime | None], zoned: bool) -> list[datetime | None]:
     """One without a zone keeps the time on its clock."""
     # Arithmetic is several times as fast as `astimezone` and `replace`.
     start = _ZONED_EPOCH if zoned else _EPOCH

@@ -24,8 +24,8 @@ logging.basicConfig()
 options = json.loads(sys.argv[1])
 member.LEASE_SECONDS = options.pop("lease") or member.LEASE_SECONDS
 if options.pop("dies_building", False):
-    from asynccrawl.pipelines.jsonarray import JsonArray
-    JsonArray._build = lambda *_: os.kill(os.getpid(), 9)
+    from asynccrawl.pipelines.building import Builder
+    Builder.finish = lambda *_: os.kill(os.getpid(), 9)
 
 def parse(page):
     if page.url.endswith("/poison"):

@@ -1,0 +1,97 @@
+"""The fast way to rows, for items that are all alike and suit the table as it is. The decoder checks their types."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
+from operator import add, attrgetter
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from ...kinds import Kind
+from ...remote.database import PLACE, Column, Parts, Refusal, Row
+from ..batch import Batch, row_decoder
+from ..keys import are_keys, places_of
+from .table import Table
+from .values import EXACT_IN_FLOAT, LARGEST_INT, offsets_of, stored, stored_moments
+
+_PART_BYTES = 2**18
+_DECODED_AS: dict[Kind | None, Any] = {
+    "text": str | None,
+    "int": Annotated[int, Meta(ge=-LARGEST_INT, le=LARGEST_INT)] | None,
+    # Beyond that, an integer might have been rounded on its way in.
+    "float": Annotated[float, Meta(gt=-EXACT_IN_FLOAT, lt=EXACT_IN_FLOAT)] | None,
+    "bool": bool | None,
+    "json": msgspec.Raw,
+}
+
+
+def usual_rows(table: Table, items: Batch, crawl: str) -> tuple[list[Column], Parts] | None:
+    """Made a part at a time. None if the first part is not usual. If a later one is not, the parts raise Refusal."""
+    try:
+        layout = _Layout(table, list(items.fields()), crawl)
+        parts = map(layout.rows, items.parts(_PART_BYTES))
+        return layout.columns, chain([next(parts)], parts)
+    except (Refusal, ValueError):
+        return None
+
+
+class _Layout:
+    """A row has the item's fields, then the offsets of its datetimes, then its place."""
+
+    def __init__(self, table: Table, fields: list[str], crawl: str) -> None:
+        self._table, self._fields, self._crawl = table, fields, crawl
+        self._own = own = [column for field in fields if (column := table.ready_column(field))]
+        if not own or len({column.name for column in own}) < len(fields) or not set(table.key) <= set(fields):
+            raise Refusal("the table does not suit the items")
+        self.columns = [*own, *filter(None, map(table.offset_column, own))]
+        if table.is_ours:
+            self.columns.append(Column(PLACE, "text"))
+        types = [_DECODED_AS.get(column.kind, Any) for column in own]
+        self._decode = row_decoder(tuple(zip(fields, types, strict=True))).decode
+
+    def rows(self, items: Batch) -> list[Row]:
+        try:
+            records = list(map(self._decode, items.lines))
+            self._check_keys(records)
+            more = list(self._convert(records, items))
+        except ValueError:
+            raise Refusal("the items differ") from None
+        if self._table.is_ours:
+            more.append(places_of(items, self._crawl))
+        rows = map(msgspec.structs.astuple, records)
+        return list(map(add, rows, zip(*more, strict=True)) if more else rows)
+
+    def _check_keys(self, records: list[Any]) -> None:
+        """No statement may touch a row twice."""
+        columns = [list(_values(records, self._fields.index(field))) for field in self._table.key]
+        if columns and not (all(map(are_keys, columns)) and len(set(zip(*columns, strict=True))) == len(records)):
+            raise ValueError
+
+    def _convert(self, records: list[Any], items: Batch) -> Iterator[Sequence[Any]]:
+        """Changes the values that the driver cannot take as they were decoded. Yields the columns of offsets."""
+        table, keeps_text = self._table, self._table.keeps_text
+        for at, (field, column) in enumerate(zip(self._fields, self._own, strict=True)):
+            if column.kind == "text" and not table.stays_text(column, field, _values(records, at), items):
+                raise ValueError
+            if column.kind in ("text", "int", "float", "bool"):
+                continue
+            values = list(_values(records, at))
+            if column.kind == "json":
+                converted: Sequence[Any] = [None if (text := str(raw, "utf-8")) == "null" else text for raw in values]
+            elif column.kind == "datetime":
+                converted = stored_moments(values, column, keeps_text)
+                if table.offset_column(column):
+                    yield offsets_of(values)
+            else:
+                converted = [
+                    stored(value, hint, column, keeps_text=keeps_text, lenient=not table.is_ours)
+                    for value, hint in zip(values, items.hints_of(field), strict=True)
+                ]
+            if converted is not values:
+                deque(map(setattr, records, repeat(f"_{at}"), converted), 0)
+
+
+def _values(records: list[Any], at: int) -> Iterator[Any]:
+    return map(attrgetter(f"_{at}"), records)
