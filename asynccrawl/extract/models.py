@@ -11,6 +11,8 @@ from enum import Enum
 from functools import lru_cache
 from typing import Any, TypeVar
 
+from selectolax.lexbor import LexborNode
+
 from ..redact import redact
 from ..urls import resolve
 from . import css, xpath
@@ -19,7 +21,7 @@ from .errors import FieldError
 from .fields import METADATA_KEY, Rule, type_of
 from .numbers import parse_number
 from .patterns import Pattern, compile_regex, find_all
-from .text import readable
+from .text import is_leaf, readable
 from .tree import Match, Node, Tree, serialize
 
 T = TypeVar("T")
@@ -161,6 +163,8 @@ def _in_markup(pattern: Pattern, match: Match, tree: Tree) -> list[str]:
 
 def _check_not_raised(element: Node, text: str, tree: Tree) -> None:
     """`$5<sup>99</sup>` reads as 599, and the raised digits may be cents, a power or a footnote."""
+    if isinstance(element, LexborNode) and is_leaf(element):
+        return
     for sup in css.select(tree, element, _SUP, first=True)[:1]:
         raised = readable(sup, xml=tree.kind == "xml")
         if raised.isdecimal() and re.search(rf"\d{raised}(?!\d)", text):

@@ -55,19 +55,25 @@ def readable(node: Match, *, xml: bool = False) -> str:
     """Blocks on their own lines and cells apart by tabs, without what a browser does not show."""
     if isinstance(node, str):
         return "\n".join(filter(None, map(_collapsed, node.splitlines())))
-    preformatted = not xml and getattr(node, "tag", None) in _PREFORMATTED
     if not isinstance(node, LexborNode):
-        return _laid_out(_in_turbohtml(node, xml), preformatted)
+        return _laid_out(_in_turbohtml(node, xml), not xml and getattr(node, "tag", None) in _PREFORMATTED)
+    preformatted = node.tag in _PREFORMATTED
+    if preformatted or not is_leaf(node):
+        hidden, branching = _survey(node)
+        if branching or preformatted:
+            return _laid_out(_in_lexbor(node, hidden, branching), preformatted)
+    return _collapsed(node.text())
+
+
+def is_leaf(node: LexborNode) -> bool:
+    """Whether it holds one text and nothing else."""
     only = node.first_child
-    if only is not None and only.next is None and only.is_text_node and not preformatted:
-        return _collapsed(only.text_content or "")
-    hidden, branching = _survey(node)
-    if not (branching or preformatted):
-        return _collapsed(node.text())
-    return _laid_out(_in_lexbor(node, hidden, branching), preformatted)
+    return only is not None and only.is_text_node and only.next is None
 
 
 def _collapsed(text: str) -> str:
+    if text.isprintable() and "  " not in text:
+        return text.strip()
     # `split` is many times faster than the pattern, but would also take such spaces as the ideographic one.
     if text.replace("\n", " ").replace("\t", " ").replace("\xa0", " ").isprintable():
         return " ".join(text.split())
@@ -123,24 +129,27 @@ def _survey(root: LexborNode) -> tuple[set[int], set[int]]:
 
     Any other element holds running text alone, which Lexbor gives in one call.
     """
-    find = lexbor.engine.find
-    unseen = [
-        node for node in find("[hidden],[style]", root) if is_hidden("hidden" in node.attrs, node.attrs.get("style"))
-    ]
-    marked = []
-    for node in find("*", root)[1:]:
+    inside = [node for node in root.traverse() if node.is_element_node][1:]
+    # A query is quicker than a look at each element's attributes, once there are enough to pay for parsing it.
+    styled = inside if len(inside) < 8 else lexbor.engine.find("[hidden],[style]", root)
+    marked, unseen = [], []
+    for node in inside:
         if (tag := node.tag) in _LAID_OUT:
             marked.append(node)
         elif tag in UNSEEN:
             unseen.append(node)
-    hidden = {node.mem_id for node in unseen} - {root.mem_id}
-    branching = {root.mem_id} if marked or hidden else set()
-    for node in marked + [node for node in unseen if node.mem_id in hidden]:
+    for node in styled:
+        if is_hidden("hidden" in (attributes := node.attrs), attributes.get("style")) and node.mem_id != root.mem_id:
+            unseen.append(node)
+    if not (marked or unseen):
+        return set(), set()
+    branching = {root.mem_id}
+    for node in marked + unseen:
         above = node.parent
         while above is not None and above.mem_id not in branching:
             branching.add(above.mem_id)
             above = above.parent
-    return hidden, branching
+    return {node.mem_id for node in unseen}, branching
 
 
 def _in_lexbor(node: LexborNode, hidden: set[int], branching: set[int]) -> Iterator[Any]:
