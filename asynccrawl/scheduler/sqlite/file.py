@@ -82,7 +82,7 @@ def connect(path: Path, create: bool) -> sqlite3.Connection:
         # Only ever a new file: closing one that is open elsewhere in this process would drop SQLite's locks on it.
         with suppress(FileExistsError):
             os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-    db = sqlite3.connect(path, _PATIENCE, isolation_level=None, cached_statements=128)
+    db = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None, cached_statements=128)
     try:
         if _is_blank(db, path):
             path.chmod(0o600)  # it will hold cookies; SQLite gives its side files the same mode

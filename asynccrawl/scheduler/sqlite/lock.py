@@ -37,7 +37,7 @@ class CrawlLock:
 
     def _lock(self) -> sqlite3.Connection:
         # Long enough for someone who is only looking whether a crawl runs.
-        db = sqlite3.connect(self._path, 0.5, isolation_level=None)
+        db = sqlite3.connect(self._path, timeout=0.5, isolation_level=None)
         try:
             db.execute("PRAGMA journal_mode = OFF")
             db.execute("BEGIN EXCLUSIVE")
@@ -65,7 +65,7 @@ class CrawlLock:
 
     def is_held(self) -> bool:
         try:
-            with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", 0, uri=True)) as db:
+            with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", timeout=0, uri=True)) as db:
                 db.execute("SELECT count(*) FROM sqlite_master")
         except sqlite3.OperationalError as error:
             return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
