@@ -15,8 +15,8 @@ from statistics import median
 from .manuals import MANUALS, served
 from .measure import PEERS, Measured, compile_bytecode, measure
 
-# The manual, whether over HTTPS with gzip, and how many copies of it are crawled.
-JOBS = {"postgresql": ("postgresql", False, 40), "python": ("python", False, 20), "https": ("postgresql", True, 40)}
+# The manual, whether over HTTPS with gzip, and how many copies of it give the fastest runner ten seconds of work.
+JOBS = {"postgresql": ("postgresql", False, 70), "python": ("python", False, 30), "https": ("postgresql", True, 50)}
 OURS = {"process": ["process"], "thread": ["thread"]}
 FRAMEWORKS = ("scrapy", "crawlee", "scrapling")
 # Against the plain loop, and against the fastest framework.

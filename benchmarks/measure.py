@@ -36,7 +36,7 @@ def measure(
     command: list[str | Path],
     folder: Path,
     environment: dict[str, str] | None = None,
-    look_every: float = 0.25,
+    look_every: float = 0.5,
     good_exits: tuple[int, ...] = (0,),
 ) -> Measured:
     with tempfile.TemporaryFile() as log:

@@ -24,6 +24,7 @@ _MAX_REMEMBERED_LENGTH = 400
 _remembered = count(1)
 # Comparing a tag's number is four times as quick as asking for its name.
 _A, _AREA, _BASE = (node.tag_id for node in LexborHTMLParser("<a href><area href><base href>").css("[href]"))
+_LINKS = frozenset({_A, _AREA})
 
 
 def references(tree: Tree) -> list[str]:
@@ -53,17 +54,16 @@ def _hrefs(tree: Tree, root: Node) -> list[str]:
     """The `href` of every link. The same pass finds the page's `<base>`."""
     if not isinstance(root, LexborNode):
         query = "//*[local-name() = 'a']/@href" if tree.kind == "xml" else "//a/@href | //area/@href"
-        if tree.kind != "xml" and root.select_one("area, base") is None:
+        if tree.kind != "xml" and root.find("area") is None and root.find("base") is None:
             # Few pages have either, and knowing so saves two walks of a large tree.
             query, tree.base = "//a/@href", tree.url
         hrefs: Any = root.xpath(query)
         return list(hrefs)
     found = []
     for node in lexbor.engine.find("[href]", root):
-        tag = node.tag_id
-        if tag == _A or tag == _AREA:  # noqa: SIM109
+        if node.tag_id in _LINKS:
             found.append(node.attrs["href"] or "")
-        elif tag == _BASE and tree.base is None:
+        elif node.tag_id == _BASE and tree.base is None:
             tree.set_base(node.attrs["href"])
     if tree.base is None:
         tree.base = tree.url

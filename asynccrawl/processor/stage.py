@@ -18,7 +18,7 @@ Finished = list[tuple[Lease, Download, Processed]]
 
 MAX_BATCH = 64
 # Batches are sized to take about this long, so that slow pages still spread over all workers.
-_BATCH_SECONDS = 0.05
+_BATCH_SECONDS = 0.1
 
 
 class Worker(Protocol):
