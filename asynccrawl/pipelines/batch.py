@@ -8,6 +8,7 @@ from typing import Any, overload
 
 import msgspec
 
+from ..items import json_of
 from ..kinds import Kind
 
 Columns = dict[str, Sequence[Any]]  # for each field, its value in every item
@@ -97,7 +98,7 @@ class Batch(Sequence[dict[str, Any]]):
 
     def fields(self) -> Collection[str]:
         """Those of the first item."""
-        return _decode(self.entries[0].partition(b"\t")[0]) if self.entries else ()
+        return _decode(json_of(self.entries[0])) if self.entries else ()
 
     @cached_property
     def _items(self) -> list[dict[str, Any]]:

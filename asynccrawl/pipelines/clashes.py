@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..redact import redact
 from .output import Output
-from .rejects import rejects_path
+from .rejects import holds_something_else, rejects_path
 
 
 class _Use(NamedTuple):
@@ -22,6 +22,9 @@ def refuse_clashes(outputs: Mapping[str, Output], state: Path | None) -> None:
     for one, other in combinations([*uses, _Use(state, "the state")] if state else uses, 2):
         if not (one.shared_as and one.shared_as == other.shared_as) and _is_same(one.path, other.path):
             raise ValueError(f"{other.path} would be both {one.role} and {other.role}. Give each a file of its own")
+    for output in outputs.values():
+        if getattr(output, "rejects", None) and holds_something_else(path := rejects_path(output)):
+            raise ValueError(f"rejects= names {path}, which holds something other than rejected items. Name a new file")
 
 
 def _uses(name: str, output: Output) -> Iterator[_Use]:

@@ -10,9 +10,19 @@ from .files import naming
 from .keys import places_of
 from .output import Batch, Output
 
+_START = b'{"output":'
+
 
 def rejects_path(output: Output) -> Path:
     return Path(getattr(output, "rejects", None) or "rejected-items.jsonl").expanduser().absolute()
+
+
+def holds_something_else(path: Path) -> bool:
+    """Blocks. A crash may have cut even the first record short."""
+    if not path.is_file():
+        return path.is_dir()
+    with path.open("rb") as file:
+        return not _START.startswith(file.readline(len(_START)).strip())
 
 
 class _Record(msgspec.Struct):

@@ -200,9 +200,16 @@ def test_no_file_has_two_roles(pipelines):
         Spider(print, pipelines=pipelines, state="state.db")
 
 
+def test_rejected_items_are_added_to_no_other_file():
+    Path("a.json").write_text("[]")
+    with pytest.raises(ValueError, match="something other than rejected items"):
+        Spider(print, pipelines=["sqlite:///a.db?rejects=a.json"])
+
+
 async def test_tables_may_share_a_database_and_a_file_of_rejects(serve):
-    await emit(serve, [A], *(f"sqlite:///a.db?table={table}&key=none&rejects=r.jsonl" for table in "ab"))
-    assert [line["item"] for line in read_file("r.jsonl")] == [A, A]
+    for item in (A, B):
+        await emit(serve, [item], *(f"sqlite:///a.db?table={table}&key=none&rejects=r.jsonl" for table in "ab"))
+    assert [line["item"] for line in read_file("r.jsonl")] == [A, A, B, B]
 
 
 async def test_appending_keeps_the_columns_of_a_header_with_no_rows():

@@ -11,8 +11,9 @@ from ...remote.database import Database, Refusal
 from ...remote.locate import locate, reach
 from ..keys import Key, take_key
 from ..output import Batch, Opening, Outage
+from .careful import Rows, careful_rows
 from .progress import Ledger, refuse_places_ahead
-from .table import Rows, Table, check_name
+from .table import Table, check_name
 from .usual import usual_rows
 from .values import as_json
 
@@ -126,7 +127,7 @@ class Sql:
         conflict = table.conflict if self.key else None
         usual = None if carefully else usual_rows(table, items, self._crawl)
         # Before the transaction, since MySQL commits when a column is added.
-        groups = [] if usual else await table.rows(items, self._crawl)
+        groups = [] if usual else await careful_rows(table, items, self._crawl)
         await self._database.begin()
         written = await self._ledger.recall(items) if self._ledger else 0
         if usual and written:

@@ -14,7 +14,7 @@ from ...remote.database import PLACE, Column, Parts, Refusal, Row
 from ..batch import Batch, row_decoder
 from ..keys import are_keys, places_of
 from .table import Table
-from .values import EXACT_IN_FLOAT, LARGEST_INT, offsets_of, stored, stored_moments
+from .values import EXACT_IN_FLOAT, LARGEST_INT, column_kind, offsets_of, stored, stored_moments
 
 _PART_BYTES = 2**18
 _DECODED_AS: dict[Kind | None, Any] = {
@@ -73,8 +73,8 @@ class _Layout:
         """Changes the values that the driver cannot take as they were decoded. Yields the columns of offsets."""
         table, keeps_text = self._table, self._table.keeps_text
         for at, (field, column) in enumerate(zip(self._fields, self._own, strict=True)):
-            if column.kind == "text" and not table.stays_text(column, field, _values(records, at), items):
-                raise ValueError
+            if column.kind == "text" and column.name not in table.settled and table.is_ours:
+                self._settle_as_text(column, field, _values(records, at), items)
             if column.kind in ("text", "int", "float", "bool"):
                 continue
             values = list(_values(records, at))
@@ -91,6 +91,15 @@ class _Layout:
                 ]
             if converted is not values:
                 deque(map(setattr, records, repeat(f"_{at}"), converted), 0)
+
+    def _settle_as_text(self, column: Column, field: str, texts: Iterator[str | None], items: Batch) -> None:
+        """A column that has had only nulls may be about to learn that its strings are datetimes."""
+        for index, text in enumerate(texts):
+            if text is not None:
+                if field not in self._table.key and column_kind(text, items.hints[index].get(field)) != "text":
+                    raise ValueError
+                self._table.settled.add(column.name)
+                return
 
 
 def _values(records: list[Any], at: int) -> Iterator[Any]:

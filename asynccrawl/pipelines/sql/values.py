@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 import msgspec
@@ -15,11 +16,19 @@ from ...remote.database import Column
 EXACT_IN_FLOAT = 2**53
 LARGEST_INT = 2**63 - 1
 
+_NATIVE: dict[Kind | None, type] = {"text": str, "int": int, "float": float, "bool": bool}
 # No zero in front, since 007 is not 7.
 _is_number = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,3})?", re.ASCII).fullmatch
 _find_offset = re.compile(r"([-+]\d\d)(?::?(\d\d))?\Z").search
 _EPOCH, _ZONED_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBERS = ("int", "float", "decimal")
+
+
+def go_in_as_they_are(values: Sequence[Any], column: Column) -> bool:
+    """The common case, told without a look at each value from Python."""
+    if not {NoneType, _NATIVE.get(column.kind)}.issuperset(map(type, values)):
+        return False
+    return column.kind != "int" or max(map(abs, filter(None, values)), default=0) <= LARGEST_INT
 
 
 def column_kind(value: Any, hint: Kind | None) -> Kind | None:
