@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from turbohtml import Element
 
 _CONTROLS = ("input", "button", "select", "textarea")
+_NO_DIRECTION = ("select", "checkbox", "radio", "number", "range", "date", "datetime-local", "month", "week", "time")
 _FORM_END = re.compile(r"<!--.*?-->|<script\b.*?</script|(</form\b)", re.IGNORECASE | re.DOTALL)
 
 
@@ -71,16 +72,21 @@ def entry_list(controls: list[Element], submitter: Element | None, charset: str)
             entries.append((name, _button_value(control)))
         elif kind == "file":
             entries.append((name, Upload("", b"")))
+        elif kind == "color":
+            color = (control.attr("value") or "").lower()
+            entries.append((name, color if re.fullmatch("#[0-9a-f]{6}", color) else "#000000"))
         elif kind == "hidden" and name.lower() == "_charset_":
             entries.append((name, charset))
         else:
             direction = "rtl" if control.matches(":dir(rtl)") else "ltr"
             for option in control.select("option:not([value])"):
                 option.attrs["value"] = re.sub(r"[ \t\n\f\r]+", " ", option.text).strip(" ")
+            if kind == "email":
+                control.attrs["value"] = re.sub("[\r\n]", "", control.attr("value") or "")
             # turbohtml knows each type's value: selected options, sanitising and defaults.
             own = Element("form", children=[control.extract()]).form_data()
             entries += own
-            if own and kind not in ("select", "checkbox", "radio") and (dirname := control.attr("dirname")):
+            if own and kind not in _NO_DIRECTION and (dirname := control.attr("dirname")):
                 entries.append((dirname, direction))
     return entries
 

@@ -115,3 +115,16 @@ def test_of_several_forms_the_one_with_the_fields_is_sent():
 def test_fields_in_the_place_of_the_selector_are_explained():
     with pytest.raises(TypeError, match="pass the fields as data="):
         Page.from_html("<form></form>").form({"user": "me"})
+
+
+@pytest.mark.parametrize(
+    ("control", "sent"),
+    [
+        ("type=color", b"a=%23000000"),
+        ("type=color value=#ABCDEF", b"a=%23abcdef"),
+        ("type=number value=1 dirname=d", b"a=1"),
+        ("type=email multiple value='a&#10;b'", b"a=ab"),
+    ],
+)
+def test_a_value_is_cleaned_as_its_type_asks(control, sent):
+    assert Page.from_html(f"<form method=post><input name=a {control}>").form().body == sent
