@@ -132,7 +132,8 @@ def _parse(url: str, line: str) -> tuple[str, Cookie] | None:
     raw_name, raw_value = (part.encode(errors="surrogateescape") for part in (name, value))
     if not 0 < len(raw_name + raw_value) <= MAX_COOKIE_BYTES or _CONTROL.search(line):
         return None
-    attributes = {key.strip().lower(): text.strip() for key, _, text in (part.partition("=") for part in rest)}
+    listed = [(key.strip().lower(), text.strip()) for key, _, text in (part.partition("=") for part in rest)]
+    attributes = dict(listed)
     hostname = hostname_of(host_of(url))
     domain, host_only = hostname, True
     if claimed := attributes.get("domain", "").removeprefix("."):
@@ -153,18 +154,19 @@ def _parse(url: str, line: str) -> tuple[str, Cookie] | None:
         return None
     if name.lower().startswith("__host-") and (claimed or attributes.get("path") != "/"):
         return None
-    return domain, Cookie(raw_name, raw_value, path, host_only, secure, "httponly" in attributes, _expiry(attributes))
+    return domain, Cookie(raw_name, raw_value, path, host_only, secure, "httponly" in attributes, _expiry(listed))
 
 
-def _expiry(attributes: dict[str, str]) -> float | None:
+def _expiry(attributes: list[tuple[str, str]]) -> float | None:
+    """Of an attribute that is repeated, the last valid one counts."""
     now = time()
-    if _MAX_AGE.fullmatch(attributes.get("max-age", "")):
-        return now + min(float(attributes["max-age"]), _LONGEST_LIFE)
-    if "expires" in attributes:
+    if ages := [text for key, text in attributes if key == "max-age" and _MAX_AGE.fullmatch(text)]:
+        return now + min(float(ages[-1]), _LONGEST_LIFE)
+    for date in [text for key, text in reversed(attributes) if key == "expires"]:
         from aiohttp import CookieJar as AiohttpJar
 
         # This is the RFC's own algorithm for dates, which the standard library's parsers are not.
-        if (expires := AiohttpJar._parse_date(attributes["expires"])) is not None:
+        if (expires := AiohttpJar._parse_date(date)) is not None:
             return min(expires, now + _LONGEST_LIFE)
     return None
 

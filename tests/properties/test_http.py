@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import brotli
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from multidict import CIMultiDict
 
@@ -141,6 +141,8 @@ def set_by_the_rfc(jar, host, path, name, value, attributes):
 
 
 @given(st.lists(st.tuples(PLACES, one_of("a", "b"), ATTRIBUTES), min_size=2, max_size=8), st.lists(PLACES, min_size=3))
+@example([(("a.test", "/"), "a", ["Max-Age=0", "Max-Age=soon"])], [])
+@example([(("a.test", "/"), "a", [f"Expires={PAST}", "Expires=never"])], [])
 def test_cookies_are_kept_and_sent_by_the_rfc(settings, asked):
     jar, model = CookieJar(), {}
     for value, ((host, path), name, attributes) in enumerate(settings):

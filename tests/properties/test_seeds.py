@@ -84,6 +84,13 @@ def test_any_file_gives_seeds_or_a_seed_error(read, content, name):
         assert all(url == absolute(url) for url, _ in read(name, content))
 
 
+def test_quoting_that_only_a_writer_adds_is_undone(read):
+    quoted = [("https://a.test/?q=%22x%22", {})]
+    assert read("s.csv", 'url\n"https://a.test/?q=""x"""') == quoted
+    assert read("s.jsonl", r'"https:\/\/a.test\/?q=\u0022x\""') == quoted
+    assert read("s.csv", 'url,note\nhttps://a.test/,"a \n  b" \n') == [("https://a.test/", {"note": "a \n  b"})]
+
+
 def cdata(text):
     return f"\n <![CDATA[{text}]]> "
 
