@@ -282,9 +282,9 @@ async def test_a_master_that_comes_before_the_last_is_known_to_be_dead_builds_th
     assert len(json.loads((cluster.folder / "out.json").read_text())) == PAGES
 
 
-async def test_redis_comes_back_with_older_data_and_the_next_run_saves_each_page_once(cluster, own_redis):
+async def test_redis_comes_back_with_older_data_and_a_table_with_a_key_gets_each_page_once(cluster, own_redis):
     server = own_redis()
-    cluster.url, outputs = server.url, ["sqlite:///out.db"]
+    cluster.url, outputs = server.url, ["sqlite:///out.db?key=url"]
     node = await cluster.start(pipelines=outputs)
     await cluster.hold(100, node)
     server.ask("SAVE")
