@@ -37,7 +37,8 @@ def files_under(folder):
 def offline_and_away_from_the_checkout():
     need((WHEELS / "ready").exists(), "The folder of wheels that `make test` fills")
     with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("PYTHONPATH", raising=False)
+        for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
+            patch.delenv(name, raising=False)
         patch.setenv("PIP_NO_INDEX", "1")
         patch.setenv("PIP_FIND_LINKS", WHEELS.as_uri())
         yield
