@@ -21,6 +21,8 @@ _MULTIPLIER = re.compile(
 )
 # Most numbers on pages are these, which have one reading unless the decimal mark is a comma.
 _SIMPLE = re.compile(r"[$£€¥]?([0-9]+(\.[0-9][0-9]?)?)")
+# Money in brackets, unlike a count of reviews or a rating in them, and a number that ends in a minus.
+_DEBIT = re.compile(r"\((?=.*(?:[$¢-¥￥\u20a0-\u20c0]|[.,]\d\d(?!\d)))[^()]{0,40}\)|[^\d]{0,4}[\d.,' ]*\d-")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:_\d{3})+|[1-9]\d?(?:_\d\d)+_\d{3}")
 
 
@@ -37,6 +39,8 @@ def parse_number(text: str, decimal: str | None = None, *, whole: bool = False) 
     [number] = found
     if multiplier := _MULTIPLIER.match(plain, number.end()):
         raise ValueError(f"{multiplier[0].strip()!r} may scale the number; use convert=, or regex= if it is a unit")
+    if not number["minus"] and _DEBIT.fullmatch(plain.strip()):
+        raise ValueError("in accounts, its brackets or last dash make it negative; use convert=, or regex= if not")
     digits = re.sub("[ '，]", "_", number["digits"])
     mark = decimal or _decimal_mark(digits, whole)
     integer, _, fraction = digits.partition(mark)

@@ -247,3 +247,14 @@ Spider(lambda page: page.emit(page.extract(Product)), sys.argv[1], executor="pro
 """
     _, out, err = await run_python(tmp_path, source, server.url())
     assert out == '{"price":"5.10","day":"2026-03-04","reviews":[{"text":"good","replies":[]}],"saved":null}\n', err
+
+
+@pytest.mark.parametrize("text", ["(1,234.50)", "($12)", "(1.234,50 €)", "1,234.50-", "€ 12,50-"])
+def test_an_amount_that_accounts_would_read_as_negative_is_refused(text):
+    with pytest.raises(ValueError, match="negative"):
+        parse_number(text)
+
+
+@pytest.mark.parametrize(("text", "number"), [("(123)", "123"), ("(4.5)", "4.5"), ("12,-", "12"), ("5-star", "5")])
+def test_other_brackets_and_dashes_change_no_sign(text, number):
+    assert str(parse_number(text)) == number
