@@ -12,7 +12,7 @@ _USERINFO = re.compile(
 )
 _SECRET_PARAMETER = re.compile(
     r"([?&;#](?:[\w.-]{0,40}(?:token|secret|passw(?:or)?d|signature|credential|api[_-]?key|access[_-]?key|sess(?:ion)?[_-]?id)"
-    r"|key|sig|pwd|pass|auth|jwt)=)[^&\s'\"]+",
+    r"|key|sig|pwd|pass|auth|jwt|session|sid)=)[^&\s'\"]+",
     re.IGNORECASE,
 )
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -13,6 +13,7 @@ from asynccrawl.redact import redact
         ("u:p@a.test/x", "***@a.test/x"),
         ("http://a.test/?page=2&api_key=k&X-Amz-Signature=s", "http://a.test/?page=2&api_key=***&X-Amz-Signature=***"),
         ("http://a.test/;jsessionid=s?PHPSESSID=t", "http://a.test/;jsessionid=***"),
+        ("http://a.test/?session=s&sid=t", "http://a.test/?session=***&sid=***"),
         ("http://a.test/#access_token=t", "http://a.test/#access_token=***"),
         ("\x1b[2J\r\u202e\ud800", "\\u001b[2J\\u000d\\u202e\\ud800"),
     ],
