@@ -10,6 +10,7 @@ from .robots import Rules, product_token
 
 _ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 _MAX_KEPT = 4096
+_MAX_RULES_BYTES = 16 * 2**20  # as text; parsed, they take over ten times as much
 
 
 def basic_auth(login: tuple[str, str]) -> str:
@@ -45,12 +46,18 @@ class Origins:
         self._scope = scope
         self._proxies = Proxies()
         self._kept: dict[str, Origin] = {}
+        self._rules_bytes = 0
+
+    def give_rules(self, origin: Origin, rules: Rules, expire: float) -> None:
+        self._rules_bytes += rules.size - (origin.rules.size if origin.rules else 0)
+        origin.rules, origin.rules_expire, origin.delay = rules, expire, max(origin.site.delay, rules.delay)
 
     def get(self, name: str) -> Origin:
         origin = self._kept.get(name)
         # A seed that comes later can make an origin the user's own.
         if origin is None or (not origin.trusted and self._scope.trusts(name)):
-            if len(self._kept) >= _MAX_KEPT:
+            if len(self._kept) >= _MAX_KEPT or self._rules_bytes > _MAX_RULES_BYTES:
                 self._kept.clear()
+                self._rules_bytes = 0
             origin = self._kept[name] = Origin(name, self._scope, self._proxies)
         return origin

@@ -2,8 +2,8 @@
 
 import codecs
 import re
-from functools import lru_cache
 from time import monotonic
+from weakref import WeakValueDictionary
 
 REFRESH_AFTER = 86400.0
 PARSED_BYTES = 512 * 2**10
@@ -34,6 +34,7 @@ class Rules:
     def __init__(self, body: bytes, token: str) -> None:
         self._token = token
         self._parsed = None
+        self.size = len(body)
         self.delay = 0.0
         if body:
             from protego import Protego
@@ -51,20 +52,24 @@ class Rules:
         return self._parsed is None or self._parsed.can_fetch(_plain(url) if "%" in url else url, self._token)
 
 
-_rules = lru_cache(maxsize=1024)(Rules)
-
-
 class RobotsFiles:
     """Each origin's file, as text: many origins share one, and it is far smaller than its parsed form."""
 
     def __init__(self) -> None:
         self._files: dict[str, tuple[bytes, float]] = {}
         self._size = 0
+        self._in_use = WeakValueDictionary[tuple[bytes, str], Rules]()
 
     def get(self, origin: str, token: str) -> tuple[Rules, float] | None:
         """The rules, and when they expire."""
         kept = self._files.get(origin)
-        return None if kept is None else (_rules(kept[0], token), kept[1])
+        if kept is None:
+            return None
+        body, expires = kept
+        rules = self._in_use.get((body, token))
+        if rules is None:
+            rules = self._in_use[body, token] = Rules(body, token)
+        return rules, expires
 
     def put(self, origin: str, body: bytes) -> None:
         if len(body) > PARSED_BYTES:

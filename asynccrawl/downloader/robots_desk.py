@@ -73,8 +73,7 @@ class RobotsDesk:
     def _load(self, origin: Origin) -> bool:
         """Give the origin the rules that are on file. Returns whether they are fresh."""
         if kept := self._files.get(origin.name, origin.token):
-            origin.rules, origin.rules_expire = kept
-            origin.delay = max(origin.site.delay, origin.rules.delay)
+            self._origins.give_rules(origin, *kept)
         return monotonic() < origin.rules_expire
 
     async def _inquire(self, job: Job, origin: Origin, slot: Slot, inquiry: _Inquiry) -> Again | Failed | None:

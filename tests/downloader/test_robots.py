@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import gzip
 import itertools
 from itertools import pairwise
@@ -7,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from asynccrawl import FetchError, Site, Spider
-from asynccrawl.downloader import robots
+from asynccrawl.downloader import origins, robots
 from tests.downloader.servers import CLOSE, cause, http, keep
 from tests.support import crawl, links, redirect, until
 
@@ -152,3 +153,17 @@ async def test_a_slow_file_holds_up_no_other_host(serve):
     await until(lambda: len(fast.paths) == 20)
     done.set()
     assert (await run)[0].pages == 40
+
+
+async def test_parsed_rules_are_bounded_in_bytes_and_do_not_outlive_the_run(serve, monkeypatch):
+    def parsed():
+        gc.collect()
+        return sum(isinstance(thing, robots.Rules) and thing.size > 1000 for thing in gc.get_objects())
+
+    monkeypatch.setattr(origins, "_MAX_RULES_BYTES", 3000)
+    before, counts = parsed(), []
+    servers = [await serve({"/robots.txt": f"User-agent: *\nDisallow: /{n}{'x' * 2000}", "*": ""}) for n in range(8)]
+    await Spider(lambda page: counts.append(parsed()), [server.url() for server in servers], concurrency=1).run()
+    assert len(counts) == 8
+    assert max(counts) - before <= 3
+    assert parsed() <= before
