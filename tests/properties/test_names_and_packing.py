@@ -15,6 +15,7 @@ from asynccrawl.job import Download, Job
 from asynccrawl.pipelines.folder import _label
 from asynccrawl.processor.shipping import pack, unpack_download
 from asynccrawl.redact import redact
+from asynccrawl.scheduler import records
 from asynccrawl.scheduler.redis import packing
 from asynccrawl.scheduler.sqlite import rows
 from asynccrawl.urls import absolute
@@ -68,7 +69,7 @@ REQUESTS = st.builds(Request, URLS, body=st.none() | st.binary(), priority=PRIOR
 
 @given(REQUESTS, st.lists(st.tuples(one_of("A", "b-c"), joined(*"a: é\udce9\x85\x0b\u2028"))), st.binary())
 def test_a_request_and_its_answer_come_back_from_a_store_and_reach_a_worker(request, headers, body):
-    job = rows.unpack_job(rows.pack(Job.of(request)))
+    job = records.unpack_job(records.pack(Job.of(request)))
     assert job.request() == request
     download = Download(job, 200, CIMultiDictProxy(CIMultiDict(headers)), body, "", None, 0.0)
     page = unpack_download(pack(download)).page()
@@ -85,7 +86,7 @@ def test_packed_ranks_sort_by_level_then_priority_then_arrival(places):
     for place, job, rank, lane in zip(places, jobs, ranks, lanes, strict=True):
         assert (rows.level_of(rank), rows.priority_of(rank)) == place[:2]
         assert rows.split_place(f"a.test {rank}") == ("a.test", rank)
-        lease = packing.lease_of(b"a.test\0" + lane.to_bytes(6) + bytes(7) + packing.pack(job), 1, {})
+        lease = packing.lease_of(b"a.test\0" + lane.to_bytes(6) + bytes(7) + records.pack(job), 1, {})
         assert (lease.job, lease.priority) == (job, place[1])
 
 
