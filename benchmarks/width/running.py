@@ -18,9 +18,8 @@ from tests.servers import Daemon, Database, Index, OpenSearch
 
 from ..measure import ROOT, Measured, measure
 from .cases import EXTRACTIONS, SERVER, TUNNEL, Case, Job
+from .judging import Items
 from .web import Web
-
-Items = list[dict[str, Any]]
 
 BARE = "bare"
 

@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..hosts import loopback_listener
-from ..manuals import served
+from ..manuals import MANUALS, served
 
 SHOP_PAGES = 100
 PRODUCTS = 24
-# Manuals that no other benchmark reads.
-MANUALS = [Path("/usr/share/doc/valgrind/html"), Path("/usr/share/doc/nodejs/api")]
+# Manuals that nothing was tuned on. Where they are not installed, those of the headline benchmark stand in.
+OTHER_MANUALS = [Path("/usr/share/doc/valgrind/html"), Path("/usr/share/doc/nodejs/api")]
 
 _LARGEST_PAGE = 200_000
 _COOKIES = " ".join(f'add_header Set-Cookie "pref{n}=value-{n}; Path=/; Max-Age=86400";' for n in range(8))
@@ -59,9 +60,12 @@ class Web:
 def serving(articles: Path | None) -> Iterator[Web]:
     """`articles` is a folder of news pages, as `.html.gz`. Without it, the manuals stand in for them."""
     chance = random.Random(0)
-    manuals = [path for folder in MANUALS for path in sorted(folder.glob("*.html"))]
+    installed = list(filter(Path.is_dir, OTHER_MANUALS)) or MANUALS.values()
+    manuals = [path for folder in installed for path in sorted(folder.glob("*.html"))]
     pages = [path.read_bytes() for path in manuals if path.stat().st_size < _LARGEST_PAGE]
     news = [gzip.decompress(path.read_bytes()) for path in sorted(articles.glob("*.html.gz"))] if articles else pages
+    if not (pages and news):
+        sys.exit(f"There are no pages in {articles if pages else OTHER_MANUALS[0]}")
     shop = [_shop_page(number, chance).encode() for number in range(SHOP_PAGES)]
     folders = {
         "shop/{}.html": shop,
