@@ -10,11 +10,10 @@ from ..job import Download
 
 
 def ship(value: Any) -> bytes:
-    """Unlike pickle, this takes lambdas, closures, and whatever a script defines."""
-    import cloudpickle
+    """From a worker. Unlike pickle, this takes lambdas, closures, and whatever a script defines."""
+    from .classes import homeward
 
-    shipped: bytes = cloudpickle.dumps(value)
-    return shipped
+    return homeward(value)
 
 
 def unship(shipped: bytes) -> Any:
@@ -24,8 +23,10 @@ def unship(shipped: bytes) -> Any:
 
 
 def ship_processor(processor: Any) -> bytes:
+    from .classes import outward
+
     try:
-        return ship(processor)
+        return outward(processor)
     except Exception as error:
         raise TypeError(
             f"The processor cannot be sent to another process ({error}). Create locks, connections and open files "

@@ -249,6 +249,36 @@ Spider(lambda page: page.emit(page.extract(Product)), sys.argv[1], executor="pro
     assert out == '{"price":"5.10","day":"2026-03-04","reviews":[{"text":"good","replies":[]}],"saved":null}\n', err
 
 
+@pytest.mark.parametrize("executor", ['"process"', "ProcessPoolExecutor(1)"])
+async def test_a_scripts_class_comes_back_from_a_worker_as_itself(tmp_path, serve, executor):
+    source = f"""
+import enum, sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from asynccrawl import Spider, pick
+
+saved = []
+
+class Size(enum.Enum):
+    BIG = "big"
+
+@dataclass
+class Product:
+    size: Size = pick("b")
+
+    def save(self):
+        saved.append(self)
+
+def parse(page):
+    page.emit(page.extract(Product))
+
+Spider(parse, sys.argv[1], executor={executor}, pipelines=[lambda item: item.save()]).run_sync()
+print(saved == [Product(Size.BIG)])
+"""
+    _, out, err = await run_python(tmp_path, source, (await serve({"/": "<b>big"})).url())
+    assert out == "True\n", err
+
+
 @pytest.mark.parametrize("text", ["(1,234.50)", "($12)", "(1.234,50 €)", "1,234.50-", "€ 12,50-"])
 def test_an_amount_that_accounts_would_read_as_negative_is_refused(text):
     with pytest.raises(ValueError, match="negative"):
