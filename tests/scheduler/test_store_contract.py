@@ -386,8 +386,8 @@ async def test_revisit_seeds_of_one_url_differ_by_label_and_extra(crawl):
 
 async def test_a_claim_belongs_to_its_first_owner_across_runs(crawl):
     await crawl.add("a1")
-    claims = [crawl.store.claim(key("c1"), key(owner)) for owner in ("a1", "b1")]
-    assert await asyncio.gather(*claims) == [True, False]
+    claims = [crawl.store.claim(key("c1"), key(owner)) for owner in ("a1", "b1", "a1", "b1")]
+    assert await asyncio.gather(*claims) == [True, False, True, False]
     await crawl.start()
     assert await crawl.store.claim(key("c1"), key("a1"))
     assert not await crawl.store.claim(key("c1"), key("b1"))

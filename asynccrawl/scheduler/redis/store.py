@@ -1,6 +1,8 @@
 """A crawl's place in a Redis. It hands each call to the member that has joined it."""
 
+import asyncio
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 from itertools import compress
 
 from ..admin import Admin
@@ -10,10 +12,18 @@ from .member import Member
 from .server import Server, prefix_of
 
 
+@dataclass
+class _Claim:
+    key: bytes
+    owner: bytes
+    granted: bool | None = None
+
+
 class RedisStore:
     def __init__(self, url: str) -> None:
         self._server = Server(url)
         self._node: Member | None = None
+        self._claims: list[_Claim] = []  # that have no answer yet
 
     def check_name(self, name: str | None) -> None:
         prefix_of(name)
@@ -24,6 +34,7 @@ class RedisStore:
     async def open(self, settings: Settings) -> Opened:
         if self._node is not None:
             raise StateError("Another spider is running on this scheduler; give each spider its own")
+        self._claims, self._claiming = [], asyncio.Lock()
         self._node = node = Member(self._server, settings)
         try:
             return await node.join()
@@ -49,7 +60,17 @@ class RedisStore:
         return (await self.step(Changes(), demand))[1]
 
     async def claim(self, key: bytes, owner: bytes) -> bool:
-        return bool((await self._running.look_up(key=key, owner=owner))[b"claimed"])
+        """Those that gather while one call is out share the next."""
+        node = self._running
+        self._claims.append(own := _Claim(key, owner))
+        async with self._claiming:
+            if own.granted is None:
+                claims = self._claims.copy()
+                reply = await node.look_up(keys=[one.key for one in claims], owners=[one.owner for one in claims])
+                del self._claims[: len(claims)]
+                for claim, granted in zip(claims, reply[b"claimed"], strict=True):
+                    claim.granted = bool(granted)
+        return bool(own.granted)
 
     async def known_items(self, keys: list[bytes]) -> set[bytes]:
         return set(compress(keys, (await self._running.look_up(items=keys))[b"known"]))

@@ -2,6 +2,10 @@
 
 local function main()
   if ask.items then return {known = call_for('SMISMEMBER', 'item_keys', ask.items)} end
-  if call('SADD', P .. 'seen', ask.key) == 1 then call('HSET', P .. 'claims', ask.key, ask.owner) end
-  return {claimed = call('HGET', P .. 'claims', ask.key) == ask.owner}
+  local claimed = {}
+  for i, key in ipairs(ask.keys) do
+    if call('SADD', P .. 'seen', key) == 1 then call('HSET', P .. 'claims', key, ask.owners[i]) end
+    claimed[i] = call('HGET', P .. 'claims', key) == ask.owners[i] and 1 or 0
+  end
+  return {claimed = claimed}
 end
