@@ -46,7 +46,11 @@ class Growth:
             log.info("The processor is kept busy, so it now runs in %d processes", self._processes)
             for event in self.wanted[: self._processes]:
                 event.set()
-        self._since, self._busy = None, 0.0
+            self._since = None
+        else:
+            # Spells follow on with no gap, or one that a single long batch fills would never hold two workers' time.
+            self._since = now
+        self._busy = 0.0
 
     def shipped(self) -> bytes:
         self._shipped = self._shipped or ship_processor(self._processor)
