@@ -27,7 +27,7 @@ import pyarrow.parquet
 import uvloop
 
 from asynccrawl import Article, Batch, Opening
-from asynccrawl.engine.writing import BATCH_ITEMS
+from asynccrawl.engine.writing import BATCH_ITEMS, first_batch, items_to_read
 from asynccrawl.items import encode
 from asynccrawl.pipelines.named import output_named
 from asynccrawl.scheduler.journal import JOURNAL_BYTES
@@ -37,9 +37,13 @@ from tests import servers
 CRAWL = "0123456789abcdef"
 
 
+def room_for(items: list) -> int:
+    """How many like these the journal holds."""
+    return JOURNAL_BYTES * 100 // sum(map(len, map(encode, items[:100])))
+
+
 def batches(values: list, items: list) -> list[list]:
-    """As large as the journal lets them be, for items like these."""
-    size = min(BATCH_ITEMS, JOURNAL_BYTES * 100 // sum(map(len, map(encode, items[:100]))))
+    size = min(BATCH_ITEMS, room_for(items))
     return [values[start : start + size] for start in range(0, len(values), size)]
 
 
@@ -56,13 +60,15 @@ def flat(item: dict) -> dict:
 
 
 async def ours(name: str, items: list) -> float:
-    journal = batches(list(map(encode, items)), items)
+    journal, start = list(map(encode, items)), 0
     output, opening = output_named(name), Opening(CRAWL, overwrite=True)
+    wanted = min(items_to_read(output), room_for(items))
     began = perf_counter()
     await output.check(opening)
     await output.open(opening)
-    for number, entries in enumerate(journal):
-        await output.write(batch := Batch(number * len(journal[0]), entries))
+    while start < len(journal):
+        await output.write(batch := first_batch(start, journal[start : start + wanted]))
+        start += len(batch)
         assert not batch.rejected
     await output.close()
     return perf_counter() - began

@@ -133,19 +133,20 @@ class Writer:
             self._deadline.reschedule(asyncio.get_running_loop().time() + PATIENCE_AFTER_STOP)
 
     async def run(self) -> None:
+        wanted = items_to_read(self.output)
         while True:
             last = self._finishing
             self._news.clear()
             if not last:
                 self._hurry.clear()
-            start, entries = await self._store.read_items(self.name, BATCH_ITEMS)
+            start, entries = await self._store.read_items(self.name, wanted)
             if entries:
-                batch = Batch(start, entries)
+                batch = first_batch(start, entries)
                 if not await self._write(batch):
                     return
                 if batch.rejected:
                     await in_thread(self._rejects.keep, batch)
-                await self._advance(start + len(entries))
+                await self._advance(start + len(batch))
                 self.has_written = True
                 self._dispatcher.wake()
                 if batch.rejected:
@@ -227,6 +228,17 @@ class Writer:
             await in_thread(self._rejects.keep, batch)
             kept = f"The {len(batch)} items that it lacks are kept in {self._rejects.path}"
         await self._fail([Failure(self.shown, f"the crawl was stopped in an outage ({self._outage}). {kept}")])
+
+
+def items_to_read(output: Output) -> int:
+    return 2 * BATCH_ITEMS if getattr(output, "reads_ahead", False) else BATCH_ITEMS
+
+
+def first_batch(start: int, entries: list[bytes]) -> Batch:
+    batch = Batch(start, entries[:BATCH_ITEMS])
+    if len(entries) == 2 * BATCH_ITEMS:
+        batch.following = Batch(start + BATCH_ITEMS, entries[BATCH_ITEMS:])
+    return batch
 
 
 class _NoAnswer(Outage):

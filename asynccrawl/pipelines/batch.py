@@ -38,6 +38,8 @@ def row_decoder(fields: tuple[tuple[Any, ...], ...]) -> "msgspec.json.Decoder[An
 class Batch(Sequence[dict[str, Any]]):
     """Items from the journal, as dicts of JSON values. `start` is the first one's place."""
 
+    following: "Batch | None" = None  # the next batch, for an output that `reads_ahead`, if it is waiting whole
+
     def __init__(self, start: int, entries: list[bytes]) -> None:
         self.start = start
         self.entries = entries  # as `items.encode` made them

@@ -77,8 +77,6 @@ class Database(Protocol):
 
     async def begin(self) -> None: ...
 
-    async def commit(self) -> None: ...
-
     def stream(self, sql: str, size: int) -> AsyncIterator[Streamed]: ...
 
     async def describe(self, table: str) -> Shape | None: ...
@@ -92,14 +90,16 @@ class Database(Protocol):
         """Each part is asked for while the database works on the one before it."""
 
 
-async def send_each(parts: Iterable[T], send: Callable[[T], Awaitable[object]]) -> None:
-    """One at a time, making each part while the last is being sent."""
+async def send_each(
+    parts: Iterable[T], send: Callable[[T], Awaitable[object]], begun: asyncio.Semaphore | None = None
+) -> None:
+    """One at a time, making each part while the last is being sent. `begun` is for a `send` that is slow to start."""
     parts = iter(parts)
     part = next(parts, None)
     while part is not None:
         sending = asyncio.ensure_future(send(part))
         try:
-            await asyncio.sleep(0)
+            await (begun.acquire() if begun else asyncio.sleep(0))
             part = next(parts, None)
         except asyncio.CancelledError:
             sending.cancel()

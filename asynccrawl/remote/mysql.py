@@ -143,9 +143,6 @@ class Mysql:
     async def begin(self) -> None:
         await self.run("BEGIN")
 
-    async def commit(self) -> None:
-        await self.run("COMMIT")
-
     async def stream(self, sql: str, size: int) -> AsyncIterator[Streamed]:
         with self._translated():
             cursor = self._connection.cursor(self._driver.cursors.SSCursor)

@@ -136,9 +136,6 @@ class Postgres:
         # Checked at the commit, a constraint could not be blamed on one row.
         await self.run("BEGIN; SET CONSTRAINTS ALL IMMEDIATE")
 
-    async def commit(self) -> None:
-        await self.run("COMMIT")
-
     async def stream(self, sql: str, size: int) -> AsyncIterator[Streamed]:
         await self.run(f"BEGIN READ ONLY; DECLARE stored NO SCROLL CURSOR FOR {sql}")
         with self._translated():

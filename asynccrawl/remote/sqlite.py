@@ -2,11 +2,9 @@
 
 import asyncio
 import errno
-import os
 import re
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from functools import reduce
 from operator import iadd
 from pathlib import Path
@@ -26,6 +24,7 @@ from .database import (
     double_quoted,
     index_name,
     on_conflict,
+    send_each,
 )
 from .outage import Outage
 
@@ -44,8 +43,7 @@ _KINDS: dict[str, Kind] = {
     "REAL|FLOA|DOUB": "float",
 }
 _ROW_FAULTS = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError)
-_ROWS_IN_STATEMENT = 2048
-_LOG_BYTES = 4 * 2**20  # as large as SQLite itself lets its log grow
+_ROWS_IN_STATEMENT = 1024
 
 
 class Sqlite:
@@ -72,7 +70,6 @@ class Sqlite:
 
     async def connect(self, create: bool) -> bool:
         self._disk = DiskThread()
-        self._queued: Future[Any] | None = None
         return await self._call(self._connect, create)
 
     def _connect(self, create: bool) -> bool:
@@ -85,9 +82,6 @@ class Sqlite:
         if is_new:
             # So that someone who reads the table does not hold up the crawl.
             self._connection.execute("PRAGMA journal_mode = WAL")
-        # See `commit`. The log's file is cut back as it starts over, so that its size tells when it is full again.
-        self._connection.execute("PRAGMA wal_autocheckpoint = 0")
-        self._connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
         return True
 
     async def close(self) -> None:
@@ -104,14 +98,9 @@ class Sqlite:
         assert self._connection is not None
         return self._connection
 
-    def _queue(self, sql: str, parameters: Sequence[Any] = ()) -> None:
-        """Without waiting. If it fails, what is queued behind it is not run, and the next call raises its error."""
-        self._queued = self._disk.submit(_after, self._queued, self._open.execute, sql, parameters)
-
     async def _call(self, function: Callable[..., T], *arguments: Any) -> T:
-        queued, self._queued = self._queued, None
         try:
-            return await self._disk.run(_after, queued, function, *arguments)
+            return await self._disk.run(function, *arguments)
         except (sqlite3.Error, OverflowError) as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if isinstance(error, _ROW_FAULTS) or str(error).startswith("too many columns"):
@@ -129,17 +118,7 @@ class Sqlite:
         return await self._call(lambda: self._open.execute(sql, parameters).fetchall())
 
     async def begin(self) -> None:
-        self._queue("BEGIN IMMEDIATE")
-
-    async def commit(self) -> None:
-        """The log is copied to the database afterwards, while the next rows are made, and not as part of this."""
-        await self.run("COMMIT")
-        self._disk.submit(self._empty_log)
-
-    def _empty_log(self) -> None:
-        """It may fail, as when there is no log. The rows are safe all the same."""
-        if os.path.getsize(f"{self.path}-wal") > _LOG_BYTES:
-            self._open.execute("PRAGMA wal_checkpoint").fetchall()
+        await self.run("BEGIN IMMEDIATE")
 
     async def stream(self, sql: str, size: int) -> AsyncIterator[Streamed]:
         cursor = await self._call(self._open.execute, sql)
@@ -195,18 +174,17 @@ class Sqlite:
         ending = on_conflict(", ".join(map(self.quote, conflict.columns)), columns) if conflict else ""
         most = min(_ROWS_IN_STATEMENT, self._most_parameters // len(columns))
 
-        try:
+        loop, begun = asyncio.get_running_loop(), asyncio.Semaphore(0)
+
+        def statements() -> Iterator[tuple[str, list[Any]]]:
             for part in parts:
                 for start in range(0, len(part), most):
                     rows = part[start : start + most]
-                    self._queue(into + ",".join([marks] * len(rows)) + ending, reduce(iadd, rows, []))
-                await asyncio.sleep(0)
-        finally:
-            # Even if a part cannot be made, or else the rollback would be refused for a statement before it.
-            await self._call(int)
+                    yield into + ",".join([marks] * len(rows)) + ending, reduce(iadd, rows, [])
 
+        def execute(sql: str, parameters: list[Any]) -> None:
+            # Had the loop gone on to the next rows at once, it would hold the GIL that this needs in order to start.
+            loop.call_soon_threadsafe(begun.release)
+            self._open.execute(sql, parameters)
 
-def _after(queued: Future[Any] | None, function: Callable[..., T], *arguments: Any) -> T:
-    if queued is not None:
-        queued.result()
-    return function(*arguments)
+        await send_each(statements(), lambda statement: self._call(execute, *statement), begun)

@@ -11,8 +11,10 @@ import pydantic
 import pytest
 
 from asynccrawl import Article, Opening, Outage, Spider, Sql
+from asynccrawl.engine import writing
 from asynccrawl.items import to_json
 from asynccrawl.pipelines.sql import output as sql_output
+from asynccrawl.pipelines.sql.usual import Ahead
 from tests.pipelines.targets import batch, emit, numbered_site, read_file, write
 from tests.servers import QUOTED_PASSWORD
 
@@ -157,12 +159,17 @@ async def test_the_fast_way_stores_what_the_careful_way_does(database, monkeypat
     assert sum(way is not None for way in ways) > 40
 
 
-async def test_the_log_of_an_sqlite_file_stays_small():
-    await (output := Sql("sqlite:///out.db")).open(Opening("c"))
-    for start in range(0, 300, 10):
-        await output.write(batch(*[{"text": "x" * 100_000}] * 10, start=start))
-        assert Path("out.db-wal").stat().st_size < 6 * 2**20
-    await output.close()
+@pytest.mark.parametrize("odd", [0.5, "many", 2**70])
+async def test_rows_made_ahead_are_dropped_when_the_table_changes(database, odd, serve, monkeypatch):
+    monkeypatch.setattr(writing, "BATCH_ITEMS", 10)
+    rows_of, taken = Ahead.rows_of, []
+    monkeypatch.setattr(Ahead, "rows_of", lambda *arguments: taken.append(rows_of(*arguments)) or taken[-1])
+    items = [{"id": n, "n": odd if n == 45 else n} for n in range(105)]
+    report = await emit(serve, items, database.name)
+    kept = [(item["id"], item["n"]) for item in items if item["n"] != "many"]
+    assert [(row["id"], Decimal(str(row["n"]))) for row in await database.read()] == kept
+    assert report.failed == len(items) - len(kept)
+    assert any(taken)
 
 
 async def test_the_last_of_a_key_stands_across_a_long_batch(database):

@@ -7,14 +7,14 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from ...remote.address import refuse_others, take_option
-from ...remote.database import Database, Refusal
+from ...remote.database import Conflict, Database, Refusal
 from ...remote.locate import locate, reach
 from ..keys import Key, take_key
 from ..output import Batch, Opening, Outage
 from .careful import Rows, careful_rows
 from .progress import Ledger, refuse_places_ahead
 from .table import Table, check_name
-from .usual import usual_rows
+from .usual import Ahead, Usual, usual_rows
 from .values import as_json
 
 _OPTIONS = ("table", "key", "rejects")
@@ -26,7 +26,7 @@ _WRITE_SECONDS = 600
 class Sql:
     """`url` is `sqlite:///file.db`, `mysql://user:password@host/database` or `postgresql://...`."""
 
-    remote = True
+    remote = reads_ahead = True
 
     def __init__(
         self, url: str, *, table: str | None = None, key: Key = None, rejects: str | os.PathLike[str] | None = None
@@ -62,10 +62,10 @@ class Sql:
         try:
             async with asyncio.timeout(_WRITE_SECONDS):
                 try:
-                    await self._write(table, items, carefully=False)
+                    await self._write(table, items)
                 except Refusal:
                     await self._database.run("ROLLBACK")
-                    await self._write(table, items, carefully=True)
+                    await self._write_any(table, items, was_refused=True)
         except BaseException as error:
             # The next try starts from nothing, and so also sees what others have done to the table.
             await self.close()
@@ -112,6 +112,7 @@ class Sql:
             await reach(self._database, create=True)
             await table.load()
             self._ledger = None
+            self._ahead: Ahead | None = None
             if table.shape is not None and table.conflict is None:
                 self._ledger = Ledger(self._database, self.table, self._crawl)
                 await self._ledger.create()
@@ -121,28 +122,52 @@ class Sql:
         self._table = table
         return table
 
-    async def _write(self, table: Table, items: Batch, carefully: bool) -> None:
+    async def _write(self, table: Table, items: Batch) -> None:
         items.rejected.clear()
-        # A place comes twice only after a crash. A plain insert is faster, and is then refused.
-        conflict = table.conflict if self.key else None
-        usual = None if carefully else usual_rows(table, items, self._crawl)
-        # Before the transaction, since MySQL commits when a column is added.
-        groups = [] if usual else await careful_rows(table, items, self._crawl)
-        await self._database.begin()
-        written = await self._ledger.recall(items) if self._ledger else 0
-        if usual and written:
+        ahead, self._ahead = self._ahead, None
+        if usual := (ahead and ahead.rows_of(items)) or usual_rows(table, items, self._crawl):
+            await self._write_usual(table, items, usual)
+        else:
+            await self._write_any(table, items, was_refused=False)
+
+    async def _write_usual(self, table: Table, items: Batch, usual: Usual) -> None:
+        columns, parts = usual
+        if await self._begin(items):
             raise Refusal("some are there already")
-        if usual:
-            await self._database.insert(table.name, *usual, conflict)
+        async with Ahead(table, items.following, self._crawl) as ahead:
+            # SQLite needs the GIL until it commits, and a server never does.
+            parts = parts if self.path else ahead.start_after(parts)
+            await self._database.insert(table.name, columns, parts, self._quick_conflict(table))
+            ahead.start()
+            await self._commit(items)
+        self._ahead = ahead
+
+    async def _write_any(self, table: Table, items: Batch, was_refused: bool) -> None:
+        items.rejected.clear()
+        # Before the transaction, since MySQL commits when a column is added.
+        groups = await careful_rows(table, items, self._crawl)
+        written = await self._begin(items)
         for rows in groups:
             rows = rows.part(sum(index < written for index in rows.indexes), None) if written else rows
-            if carefully:
+            if was_refused:
                 await self._insert_what_fits(table, items, rows)
             elif rows.indexes:
-                await self._database.insert(table.name, rows.columns, [rows.rows], conflict)
+                await self._database.insert(table.name, rows.columns, [rows.rows], self._quick_conflict(table))
+        await self._commit(items)
+
+    def _quick_conflict(self, table: Table) -> Conflict | None:
+        """A place comes twice only after a crash. A plain insert is faster, and is then refused."""
+        return table.conflict if self.key else None
+
+    async def _begin(self, items: Batch) -> int:
+        """Returns how many of the items are known to be written."""
+        await self._database.begin()
+        return await self._ledger.recall(items) if self._ledger else 0
+
+    async def _commit(self, items: Batch) -> None:
         if self._ledger:
             await self._ledger.note(items)
-        await self._database.commit()
+        await self._database.run("COMMIT")
 
     async def _insert_what_fits(self, table: Table, items: Batch, rows: Rows) -> None:
         """Halve the rows until those that the database refuses stand alone."""

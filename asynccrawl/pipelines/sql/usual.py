@@ -1,7 +1,9 @@
 """The fast way to rows, for items that are all alike and suit the table as it is. The decoder checks their types."""
 
+import asyncio
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, repeat
 from operator import add, attrgetter
 from typing import Annotated, Any
@@ -16,6 +18,8 @@ from ..keys import are_keys, places_of
 from .table import Table
 from .values import EXACT_IN_FLOAT, LARGEST_INT, column_kind, offsets_of, stored, stored_moments
 
+Usual = tuple[list[Column], Parts]
+
 _PART_BYTES = 2**18
 _DECODED_AS: dict[Kind | None, Any] = {
     "text": str | None,
@@ -27,7 +31,7 @@ _DECODED_AS: dict[Kind | None, Any] = {
 }
 
 
-def usual_rows(table: Table, items: Batch, crawl: str) -> tuple[list[Column], Parts] | None:
+def usual_rows(table: Table, items: Batch, crawl: str) -> Usual | None:
     """Made a part at a time. None if the first part is not usual. If a later one is not, the parts raise Refusal."""
     try:
         layout = _Layout(table, list(items.fields()), crawl)
@@ -35,6 +39,48 @@ def usual_rows(table: Table, items: Batch, crawl: str) -> tuple[list[Column], Pa
         return layout.columns, chain([next(parts)], parts)
     except (Refusal, ValueError):
         return None
+
+
+class Ahead:
+    """The next batch's rows, made while the database works on this one. A context manager for that time."""
+
+    def __init__(self, table: Table, items: Batch | None, crawl: str) -> None:
+        self._table, self._items, self._crawl = table, items, crawl
+        self._making: asyncio.Task[None] | None = None
+        self._usual: Usual | None = None
+
+    def start(self) -> None:
+        if self._items and not self._making:
+            self._making = asyncio.create_task(self._make(self._items), name="asynccrawl-output")
+
+    def start_after(self, parts: Parts) -> Parts:
+        yield from parts
+        self.start()
+
+    def rows_of(self, items: Batch) -> Usual | None:
+        is_same = self._items and (self._items.start, self._items.entries) == (items.start, items.entries)
+        return self._usual if is_same else None
+
+    async def __aenter__(self) -> "Ahead":
+        return self
+
+    async def __aexit__(self, failure: object, *_: object) -> None:
+        if self._making and failure:
+            self._making.cancel()
+            await asyncio.wait([self._making])
+        elif self._making:
+            await self._making
+
+    async def _make(self, items: Batch) -> None:
+        # What was just sent must get under way, for which a thread needs the GIL.
+        await asyncio.sleep(0.001)
+        if usual := usual_rows(self._table, items, self._crawl):
+            made = []
+            with suppress(Refusal):
+                for part in usual[1]:
+                    made.append(part)
+                    await asyncio.sleep(0)
+                self._usual = usual[0], made
 
 
 class _Layout:
