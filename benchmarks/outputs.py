@@ -137,16 +137,12 @@ async def write_mariadb(database: servers.Database, items: list) -> float:
     return perf_counter() - began
 
 
-async def write_postgresql(database: servers.Database, items: list, copy: bool) -> float:
+async def write_postgresql(database: servers.Database, items: list) -> float:
     names, ready = rows(items, "postgresql")
-    marks = ",".join(f"${number + 1}" for number in range(len(names)))
     began = perf_counter()
     connection = await database.daemon.connect(database.name)
     for batch in ready:
-        if copy:
-            await connection.copy_records_to_table("items", records=batch, columns=names)
-        else:
-            await connection.executemany(f"INSERT INTO items ({','.join(names)}) VALUES ({marks})", batch)
+        await connection.copy_records_to_table("items", records=batch, columns=names)
     await connection.close()
     return perf_counter() - began
 
@@ -182,16 +178,14 @@ async def one_round(kind: str, daemon: servers.Daemon | None, folder: Path, item
     seconds = await ours(names[0], items)
     if kind == "sqlite":
         return seconds, await write_sqlite(folder / "b.db", items)
-    if kind.startswith("postgresql"):
-        return seconds, await write_postgresql(place, items, copy=kind.endswith("copy"))
-    return seconds, await (write_mariadb if kind == "mariadb" else write_opensearch)(place, items)
+    write = {"mariadb": write_mariadb, "postgresql": write_postgresql, "opensearch": write_opensearch}[kind]
+    return seconds, await write(place, items)
 
 
 KINDS = {
     **dict.fromkeys(["jsonl", "jsonl.gz", "json", "csv", "parquet", "folder", "sqlite"]),
     "mariadb": servers.MariaDB,
     "postgresql": servers.PostgreSQL,
-    "postgresql-copy": servers.PostgreSQL,
     "opensearch": servers.OpenSearch,
 }
 

@@ -1,5 +1,6 @@
 """The Arrow type that holds all of a column's values unchanged, and arrays of that type."""
 
+from array import array
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -108,8 +109,8 @@ class ArrowColumn:
         return arrow.array(values, self._type)
 
     def array_of_json(self, arrow: Any, raw: Sequence[Any]) -> Any:
-        ends = arrow.array(list(accumulate(map(len, raw), initial=0)), arrow.int32())
-        buffers = [ends.buffers()[1], arrow.py_buffer(b"".join(raw))]
+        ends = array("i", list(accumulate(map(len, raw), initial=0)))
+        buffers = [arrow.py_buffer(ends), arrow.py_buffer(b"".join(raw))]
         texts = arrow.Array.from_buffers(arrow.string(), len(raw), [None, *buffers])
         valid = require("pyarrow.compute", "parquet").not_equal(texts, "null").buffers()[1]
         return arrow.Array.from_buffers(self._type, len(raw), [valid, *buffers])

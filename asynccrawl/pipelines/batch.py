@@ -70,12 +70,16 @@ class Batch(Sequence[dict[str, Any]]):
     @cached_property
     def hints(self) -> list[dict[str, Kind]]:
         """For each item, the kinds of the fields whose JSON values do not tell them. Not to be changed."""
-        return [_decode_hints(entry[len(line) :]) for line, entry in zip(self.lines, self.entries, strict=True)]
+        return list(map(_decode_hints, self._tails))
 
     @cached_property
     def hinted(self) -> set[str]:
         """The fields that have a hint in any item."""
-        return set(chain.from_iterable(self.hints))
+        return set(chain.from_iterable(map(_decode_hints, set(self._tails))))
+
+    @cached_property
+    def _tails(self) -> list[bytes]:
+        return list(map(bytes.removeprefix, self.entries, self.lines))
 
     def hints_of(self, name: str) -> list[Kind | None]:
         return list(map(dict.get, self.hints, repeat(name)))

@@ -69,6 +69,7 @@ class _RowGroups:
 
     def begin(self, file: BinaryIO, stack: ExitStack) -> None:
         self._file, self._stack = file, stack
+        self._helper = stack.enter_context(DiskThread())
         self._writer: Any = None
         self._group: list[Any] = []
         self._writing: Future[None] | None = None
@@ -77,7 +78,8 @@ class _RowGroups:
         if not self._columns:
             # Most often a few items settle every type, and Arrow can then parse the rest.
             self._converted(Batch(0, block.entries[:_SAMPLE_ITEMS]))
-        table = self._table(block)
+        if (table := self._parsed(block)) is None:
+            table = self._converted(block)
         if self._writer is None:
             repeating = [name for name in self._columns if _repeats(table[name])]
             writer = self._parquet.ParquetWriter(self._file, table.schema, use_dictionary=repeating)
@@ -87,12 +89,13 @@ class _RowGroups:
         if table.schema != self._writer.schema:
             return False
         self._group.append(table)
-        if sum(table.get_total_buffer_size() for table in self._group) >= _ROW_GROUP_BYTES:
+        # The first is small, so that compressing starts at once.
+        if not self._writing or sum(table.get_total_buffer_size() for table in self._group) >= _ROW_GROUP_BYTES:
             self._flush()
         return True
 
     def survey(self, block: Block) -> None:
-        self._table(block)
+        self._converted(block)
 
     def end(self) -> None:
         if self._writer is None:
@@ -107,10 +110,6 @@ class _RowGroups:
         if self._group:
             self._writing = self._thread.submit(self._writer.write_table, self._arrow.concat_tables(self._group))
             self._group = []
-
-    def _table(self, block: Block) -> Any:
-        table = self._parsed(block)
-        return self._converted(block) if table is None else table
 
     def _converted(self, batch: Batch) -> Any:
         arrow, arrays = self._arrow, {}
@@ -131,13 +130,21 @@ class _RowGroups:
         types = {name: column.type_to_parse(arrow) for name, column in self._columns.items()}
         if not types or any(held is None for held in types.values()):
             return None
-        text = batch.joined()
+        options = json.ParseOptions(explicit_schema=arrow.schema(types), unexpected_field_behavior="error")
+
+        def parse(text: memoryview) -> Any:
+            whole = json.ReadOptions(use_threads=False, block_size=len(text) + 1)
+            return json.read_json(arrow.BufferReader(text), whole, options)
+
+        # Half on each of two threads. Arrow's own threads would outlive the crawl.
+        text = memoryview(joined := batch.joined())
+        middle = joined.rfind(b"}\n", 0, len(joined) // 2) + 2
         try:
-            table = json.read_json(
-                arrow.BufferReader(text),
-                json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-                json.ParseOptions(explicit_schema=arrow.schema(types), unexpected_field_behavior="error"),
-            )
+            if middle > 1:
+                first, second = self._helper.submit(parse, text[:middle]), parse(text[middle:])
+                table = arrow.concat_tables([first.result(), second])
+            else:
+                table = parse(text)
             return arrow.table(
                 {
                     name: column.take(arrow, table[name], batch.hints_of(name) if name in batch.hinted else [])

@@ -408,7 +408,7 @@ async def test_a_spool_is_read_at_most_twice_however_often_the_columns_change(na
 @pytest.mark.parametrize("name", BUILT)
 @pytest.mark.parametrize("fault", ["removed", "full"])
 async def test_a_build_that_goes_wrong_on_the_way_is_begun_again(name, fault, monkeypatch):
-    items, failed = [{"text": "x" * 50_000}] * 100, []
+    items, failed = [{"text": os.urandom(25_000).hex()} for _ in range(100)], []
 
     def full(*_):
         failed.append(True)
@@ -425,3 +425,17 @@ async def test_a_build_that_goes_wrong_on_the_way_is_begun_again(name, fault, mo
     await output.close()
     assert read_file(name) == items * 2
     assert os.listdir() == [name]
+
+
+@pytest.mark.parametrize("name", BUILT)
+async def test_a_build_that_keeps_failing_leaves_the_old_file_and_the_items(name, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "full")
+
+    await write(output := output_named(name), [A], durable=True)
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=f"full.*{name}"):
+        patch.setattr(building._Draft, "write", full)
+        await write(output, [B], mark=output.mark, durable=True)
+    assert read_file(name) == [A]
+    await write(output, mark=output.mark, durable=True)
+    assert read_file(name) == [A, B]

@@ -131,7 +131,7 @@ async def test_a_value_of_another_kind_is_rejected_and_not_altered(database, tog
     ("odd", "fits"), [({"n": 0.5}, True), ({"new": 1}, True), ({"n": "many"}, False), ({"tags": None}, True)]
 )
 async def test_an_odd_item_late_in_a_long_batch_loses_and_doubles_nothing(database, key, odd, fits):
-    items = [{"url": str(n), "n": n, "tags": ["a" * 500]} for n in range(900)]
+    items = [{"url": str(n), "n": n, "tags": ["a" * 2000]} for n in range(900)]
     items[800] |= odd
     rejected = await write(Sql(database.name, key=key), items[:1], items[1:])
     assert list(rejected) == ([] if fits else [800])
@@ -173,14 +173,14 @@ async def test_rows_made_ahead_are_dropped_when_the_table_changes(database, odd,
 
 
 async def test_the_last_of_a_key_stands_across_a_long_batch(database):
-    items = [{"url": str(n % 300), "n": n, "text": "a" * 1000} for n in range(900)]
+    items = [{"url": str(n % 300), "n": n, "text": "a" * 2000} for n in range(900)]
     assert not await write(Sql(database.name, key="url"), items[:1], items[1:])
     assert sorted(await values(database, "n")) == list(range(600, 900))
 
 
 async def test_a_row_that_the_database_refuses_early_in_a_long_batch_fails_alone(database):
     await database.query("CREATE TABLE items (n INTEGER PRIMARY KEY CHECK (n <> 3), t TEXT)")
-    assert list(await write(Sql(database.name, key="n"), [{"n": n, "t": "a" * 1000} for n in range(900)])) == [3]
+    assert list(await write(Sql(database.name, key="n"), [{"n": n, "t": "a" * 2000} for n in range(900)])) == [3]
     assert len(await database.read("n")) == 899
 
 

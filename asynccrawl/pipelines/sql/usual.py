@@ -20,7 +20,7 @@ from .values import EXACT_IN_FLOAT, LARGEST_INT, column_kind, offsets_of, stored
 
 Usual = tuple[list[Column], Parts]
 
-_PART_BYTES = 2**18
+_PART_BYTES = 2**20
 _DECODED_AS: dict[Kind | None, Any] = {
     "text": str | None,
     "int": Annotated[int, Meta(ge=-LARGEST_INT, le=LARGEST_INT)] | None,
