@@ -104,6 +104,8 @@ class MariaDB(Daemon):
 
     def install(self):
         self._options = ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=64M"]
+        # As it starts, it deletes every server's temporary tables in this folder.
+        self._options.append(f"--tmpdir={self.folder}")
         self.call(_program("mariadb-install-db"), *self._options, "--skip-test-db")
         (self.folder / "users.sql").write_text(
             f"CREATE USER IF NOT EXISTS crawler@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n"
