@@ -20,7 +20,8 @@ from .values import EXACT_IN_FLOAT, LARGEST_INT, column_kind, offsets_of, stored
 
 Usual = tuple[list[Column], Parts]
 
-_PART_BYTES = 2**20
+# Many small values should stay in the processor's cache. A few long ones are not worth a trip to the database.
+_PART_BYTES, _PART_BYTES_IF_LONG, _LONG_ITEM_BYTES = 2**18, 2**20, 4096
 _DECODED_AS: dict[Kind | None, Any] = {
     "text": str | None,
     "int": Annotated[int, Meta(ge=-LARGEST_INT, le=LARGEST_INT)] | None,
@@ -35,7 +36,8 @@ def usual_rows(table: Table, items: Batch, crawl: str) -> Usual | None:
     """Made a part at a time. None if the first part is not usual. If a later one is not, the parts raise Refusal."""
     try:
         layout = _Layout(table, list(items.fields()), crawl)
-        parts = map(layout.rows, items.parts(_PART_BYTES))
+        size = _PART_BYTES_IF_LONG if len(items.entries[0]) > _LONG_ITEM_BYTES else _PART_BYTES
+        parts = map(layout.rows, items.parts(size))
         return layout.columns, chain([next(parts)], parts)
     except (Refusal, ValueError):
         return None
