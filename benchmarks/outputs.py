@@ -133,7 +133,11 @@ async def write_mariadb(database: servers.Database, items: list) -> float:
     async with await database.daemon.connect(database.name, stmt_cache_size=8) as connection:
         for batch in ready:
             sql = f"INSERT INTO items ({','.join(names)}) VALUES ({','.join(['%s'] * len(names))})"
-            await connection.cursor().executemany(sql, batch)
+            # A batch that fills the journal is a little over the server's max_allowed_packet.
+            for part in (
+                [batch] if len(ready[0]) == BATCH_ITEMS else [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
+            ):
+                await connection.cursor().executemany(sql, part)
     return perf_counter() - began
 
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
-from operator import length_hint
 from typing import Any, ClassVar
 
 from ..calls import describe
@@ -51,6 +50,7 @@ _ROW_FAULTS = {
 _PASSING = {1021, 1040, 1047, 1053, 1114, 1152, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1290, 1317, 1836, 1927, 4031}
 _LOST = {0, 2002, 2003, 2006, 2013, 2055}
 _MOST_PARAMETERS = 65535
+_OF_ANY_LENGTH = {str, bytes}
 
 
 class Mysql:
@@ -215,9 +215,9 @@ class Mysql:
         """The server hangs up on a packet that is too long, which would look like an outage that never ends."""
         count, cells = len(rows), len(rows) * len(rows[0])
         if count == 1:
-            size = sum(len(value.encode()) if type(value) is str else length_hint(value) for value in rows[0])
+            size = sum(len(v.encode() if type(v) is str else v) for v in rows[0] if type(v) in _OF_ANY_LENGTH)
         else:
-            size = 4 * sum(map(length_hint, chain.from_iterable(rows)))
+            size = 4 * sum([len(value) for row in rows for value in row if type(value) in _OF_ANY_LENGTH])
         if size + 80 * cells < self._packet_bytes and cells <= _MOST_PARAMETERS:
             yield rows
         elif count == 1:

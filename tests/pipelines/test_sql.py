@@ -1,3 +1,4 @@
+import asyncio
 import json
 import sqlite3
 from contextlib import closing
@@ -162,6 +163,13 @@ async def test_the_fast_way_stores_what_the_careful_way_does(database, monkeypat
 @pytest.mark.parametrize("odd", [0.5, "many", 2**70])
 async def test_rows_made_ahead_are_dropped_when_the_table_changes(database, odd, serve, monkeypatch):
     monkeypatch.setattr(writing, "BATCH_ITEMS", 10)
+    commit = Sql._commit
+
+    async def slowly(*arguments):
+        await asyncio.sleep(0.02)
+        await commit(*arguments)
+
+    monkeypatch.setattr(Sql, "_commit", slowly)
     rows_of, taken = Ahead.rows_of, []
     monkeypatch.setattr(Ahead, "rows_of", lambda *arguments: taken.append(rows_of(*arguments)) or taken[-1])
     items = [{"id": n, "n": odd if n == 45 else n} for n in range(105)]

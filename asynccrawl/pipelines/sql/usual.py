@@ -3,7 +3,6 @@
 import asyncio
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, repeat
 from operator import add, attrgetter
 from typing import Annotated, Any
@@ -66,23 +65,26 @@ class Ahead:
     async def __aenter__(self) -> "Ahead":
         return self
 
-    async def __aexit__(self, failure: object, *_: object) -> None:
-        if self._making and failure:
+    async def __aexit__(self, *_: object) -> None:
+        """The parts that are left are made in their own batch's waits."""
+        if self._making:
             self._making.cancel()
             await asyncio.wait([self._making])
-        elif self._making:
-            await self._making
 
     async def _make(self, items: Batch) -> None:
         # What was just sent must get under way, for which a thread needs the GIL.
         await asyncio.sleep(0.001)
         if usual := usual_rows(self._table, items, self._crawl):
-            made = []
-            with suppress(Refusal):
-                for part in usual[1]:
+            columns, parts = usual
+            made: list[list[Row]] = []
+            self._usual = columns, chain(made, parts)
+            try:
+                for part in parts:
                     made.append(part)
                     await asyncio.sleep(0)
-                self._usual = usual[0], made
+            except Exception:
+                # Its own batch will meet that again, and deal with it.
+                self._usual = None
 
 
 class _Layout:

@@ -81,7 +81,11 @@ def _number(value: int | float | str, column: Column, keeps_text: bool) -> Any:
 def stored_moments(values: Sequence[Any], column: Column, keeps_text: bool) -> Sequence[Any]:
     """What `stored` gives for each, if all are datetimes as JSON spells them. Raises ValueError."""
     moments = msgspec.convert(values, list[datetime | None])
-    return values if keeps_text else _in_utc(moments, column.zoned)
+    if keeps_text:
+        return values
+    # A column of instants takes any zone.
+    is_ready = column.zoned and all(moment.tzinfo for moment in moments if moment)
+    return moments if is_ready else _in_utc(moments, column.zoned)
 
 
 def _in_utc(moments: Sequence[datetime | None], zoned: bool) -> list[datetime | None]:
