@@ -40,12 +40,14 @@ def select(tree: Tree, context: Node, query: Query, *, first: bool = False) -> l
     """Matches at or under `context`, in document order. With `first`, the rest may be left out."""
     selector = query.from_root if context is tree.fast else query.from_element
     if selector is None or not isinstance(context, LexborNode):
-        from .translate import to_xpath
-
-        return xpath.select(tree, context, to_xpath(query.source, xml=tree.kind == "xml"))
+        return _by_xpath(tree, context, query)
     nodes = _find(context, selector, first)
     if query.attribute is not None:
-        return [node.attrs[query.attribute] or "" for node in nodes]
+        try:
+            return [node.attrs[query.attribute] or "" for node in nodes]
+        except KeyError:
+            # Lexbor's `[href]` also matches an SVG's `xlink:href`.
+            return _by_xpath(tree, context, query)
     if not (query.own_text or query.all_text):
         return list(nodes)
     if first and nodes:
@@ -54,6 +56,12 @@ def select(tree: Tree, context: Node, query: Query, *, first: bool = False) -> l
             return [child.text_content or ""]
         nodes = _find(context, selector, False)
     return _texts(nodes, query.all_text, first)
+
+
+def _by_xpath(tree: Tree, context: Node, query: Query) -> list[Match]:
+    from .translate import to_xpath
+
+    return xpath.select(tree, context, to_xpath(query.source, xml=tree.kind == "xml"))
 
 
 def _find(context: LexborNode, selector: str, first: bool) -> list[LexborNode]:

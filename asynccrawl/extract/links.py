@@ -61,10 +61,14 @@ def _hrefs(tree: Tree, root: Node) -> list[str]:
         return list(hrefs)
     found = []
     for node in lexbor.engine.find("[href]", root):
-        if node.tag_id in _LINKS:
-            found.append(node.attrs["href"] or "")
-        elif node.tag_id == _BASE and tree.base is None:
-            tree.set_base(node.attrs["href"])
+        try:
+            if node.tag_id in _LINKS:
+                found.append(node.attrs["href"] or "")
+            elif node.tag_id == _BASE and tree.base is None:
+                tree.set_base(node.attrs["href"])
+        except KeyError:
+            # Lexbor's `[href]` also matches an SVG's `xlink:href`.
+            continue
     if tree.base is None:
         tree.base = tree.url
     return found

@@ -37,7 +37,7 @@ def for_lexbor(source: str, scope: str) -> dict[str, Any]:
         if attribute is not None:
             selectors += [f"{elements} *" for elements, _, deep in arms if deep and elements]
         trees = [_parse(selector) for selector in selectors]
-        suffix = "" if attribute is None else f"[{_identifier(attribute)}]"
+        suffix = "" if attribute is None else f"[{_attribute(attribute)}]"
         fields = {
             "from_root": _union([_complex(tree, scope, within=False) + suffix for tree in trees]),
             "own_text": ending == "text()" and not deep,
@@ -149,9 +149,9 @@ def _compound(tree: css.Tree) -> str:
         case css.Hash():
             own = f"[id={_string(tree.id)} s]"
         case css.Attrib(namespace=None, value=None):
-            own = f"[{_identifier(tree.attrib)}]"
+            own = f"[{_attribute(tree.attrib)}]"
         case css.Attrib(namespace=None, value=css.Token() as value) if tree.operator != "!=":
-            own = f"[{_identifier(tree.attrib)}{tree.operator}{_string(value.value or '')} {tree.flag or 's'}]"
+            own = f"[{_attribute(tree.attrib)}{tree.operator}{_string(value.value or '')} {tree.flag or 's'}]"
         case css.Pseudo() if tree.ident in _STRUCTURAL:
             own = f":{tree.ident}"
         case css.Function() if tree.name in _COUNTED:
@@ -167,6 +167,12 @@ def _compound(tree: css.Tree) -> str:
         case _:
             raise _NeedsXPath
     return _compound(tree.selector).removeprefix("*") + own
+
+
+def _attribute(name: str) -> str:
+    if name.lower().startswith(("xlink:", "xml:", "xmlns:")):
+        raise _NeedsXPath  # In an SVG, Lexbor knows these only without their prefixes.
+    return _identifier(name)
 
 
 def _identifier(name: str) -> str:

@@ -96,7 +96,7 @@ class Tree:
         if self.base is None:
             root = None if self.kind == "xml" else self.root()
             if isinstance(root, LexborNode):
-                node = root.css_first("[href]:is(base)")
+                node = next((base for base in root.css("[href]:is(base)") if "href" in base.attributes), None)
                 return self.set_base(node.attrs["href"] if node else None)
             element = root.select_one("base[href]") if root else None
             return self.set_base(element.attr("href") if element else None)

@@ -114,3 +114,10 @@ def test_threads_that_share_the_memories_each_get_their_own_links():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(is_right, range(1500)))
+
+
+@pytest.mark.parametrize("svg", ["<a xlink:href=/x></a>", "<base xlink:href=/x/ />", "<use xlink:href=#icon />"])
+def test_an_svgs_xlink_href_is_no_href(svg):
+    html = f"<svg>{svg}</svg><a href=c></a>"
+    assert links(html) == ["https://a.test/a/c"]
+    assert Page.from_html(html, "https://a.test/a/b").base_url == "https://a.test/a/b"

@@ -160,3 +160,22 @@ def test_threads_do_not_mix_their_pages():
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(read, range(3000)))
     assert results == [(str(n), [f"https://example.org/{n % 50}/{n}"]) for n in range(3000)]
+
+
+@pytest.mark.parametrize(
+    ("selector", "found"),
+    [
+        ("::attr(href)", ["/b", "/c"]),
+        ("a::attr(href)", ["/b", "/c"]),
+        ("::attr(lang)", ["de"]),
+        (r"use::attr(xlink\:href)", ["#icon"]),
+        (r"[xlink\:href='#icon']::attr(id)", ["u"]),
+        (r"[xml\:lang]::attr(id)", ["s"]),
+    ],
+)
+def test_an_svgs_attributes_keep_their_prefixes(selector, found):
+    html = "<div><svg id=s xml:lang=en><use id=u xlink:href=#icon /><a xlink:href=/a /><a href=/b /></svg>"
+    html += "<a href=/c lang=de></a></div>"
+    assert Page.from_html(html).css(selector).getall() == found
+    assert Page.from_html(html).css(selector).get() == found[0]
+    assert Page.from_html(html).css("div").css(selector).getall() == found
