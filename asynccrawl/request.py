@@ -100,7 +100,10 @@ class Request:
             "_headers": own_headers or None,
             "_extra": None if extra is None else _checked_extra(extra) or None,
         }
-        vars(self).update({name: value for name, value in fields.items() if value != getattr(Request, name)})
+        for name, value in fields.items():
+            if value != getattr(Request, name):
+                # Found out only in a store, what it cannot hold would end the crawl.
+                setattr(self, name, value if name in ("body", "_extra") else _json_copy(value, name.lstrip("_")))
 
     @property
     def headers(self) -> dict[str, str]:

@@ -54,8 +54,15 @@ class _Collector(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         fields = {name: value for name, value in vars(record).items() if type(value) in (str, int, float, bool)}
-        message = self.format(record).encode(errors="backslashreplace").decode()
-        self.records.append(fields | {"msg": message, "exc_text": None, "stack_info": None})
+        fields |= {"msg": self.format(record), "exc_text": None, "stack_info": None}
+        self.records.append({_sendable(name): _sendable(value) for name, value in fields.items()})
+
+
+def _sendable(value: Any) -> Any:
+    """MessagePack holds neither half of a surrogate pair nor a huge integer."""
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    return str(value) if type(value) is int and value.bit_length() > 63 else value
 
 
 def main(channel_fd: int, shared_fd: int, lifeline_fd: int) -> None:

@@ -8,6 +8,7 @@ from ..calls import describe, traceback_of
 from ..items import encode
 from ..job import Download, Processed, are_plain
 from ..page import Page, PageFailed
+from ..redact import printable
 from ..request import Request
 
 Processor = Callable[[Page], Any]
@@ -47,7 +48,7 @@ def results_of(page: Page, returned: Any, live: bool) -> Processed:
             raise TypeError("The processor returned a coroutine: make the processor itself an `async def`")
         raise TypeError(f"The processor returned a {type(returned).__name__}, which would be lost: {_USE_EMIT}")
     if page.retry_reason is not None:
-        return Processed(retry=page.retry_reason, lost_session=page.lost_session)
+        return Processed(retry=printable(page.retry_reason), lost_session=page.lost_session)
     return Processed(page.items if live else list(map(encode, page.items)), _links(page.followed), page.bad_links)
 
 
@@ -59,7 +60,7 @@ def _links(followed: list[str | Request]) -> list[str | tuple[str, dict[str, Any
 
 def failure(error: BaseException) -> Processed:
     if isinstance(error, PageFailed):
-        return Processed(links=_links(error.followed), error=str(error) or "the processor failed the page")
+        return Processed(links=_links(error.followed), error=printable(str(error)) or "the processor failed the page")
     # The first frame is ours. The user's own code starts at the next.
     if error.__traceback__ and error.__traceback__.tb_next:
         error = error.with_traceback(error.__traceback__.tb_next)

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from asynccrawl import Spider
-from tests.support import crawl, links, run_python, start_python, until
+from tests.support import crawl, emit_and_follow, links, run_python, start_python, until
 
 
 @pytest.fixture(params=["thread", "process", "lent threads", "lent processes", "loop"])
@@ -238,3 +238,35 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+class Odd(float):
+    """As NumPy's floats are."""
+
+
+@pytest.mark.parametrize("executor", ["thread", "process"])
+@pytest.mark.parametrize(
+    ("misdeed", "cause"),
+    [
+        (lambda page: page.fail("half \ud83d"), r"half \ud83d"),
+        (lambda page: page.retry("half \ud83d"), r"half \ud83d"),
+        (lambda page: page.follow("/next", label="half \ud83d"), "label cannot be stored"),
+        (lambda page: page.follow("/next", delay=Odd(1)), "delay cannot be stored"),
+    ],
+)
+async def test_a_value_that_cannot_be_sent_or_stored_costs_its_own_page_only(hub, executor, misdeed, cause):
+    def parse(page):
+        emit_and_follow(page)
+        if page.url.endswith("/40"):
+            misdeed(page)
+
+    assert_only_page_40_failed(*await crawl(hub.url(), parse, executor=executor, workers=1), cause)
+
+
+async def test_a_log_record_with_odd_values_costs_no_page(serve, caplog):
+    def parse(page):
+        logging.getLogger("shop").warning("odd", extra={"title": "half \ud83d", "serial": 2**70})
+
+    report, _ = await crawl((await serve({"/": ""})).url(), parse, executor="process", workers=1)
+    [record] = caplog.records
+    assert (report.pages, record.title, record.serial) == (1, r"half \ud83d", str(2**70))
