@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable
 from itertools import compress
 from typing import Any
 
+from msgspec.structs import replace
+
 from ..calls import call, describe, traceback_of
 from ..items import Drop, check_item, encode
 from ..job import Again, Download, Dropped, Failed, Job, Lease, Processed
@@ -68,7 +70,7 @@ class Settler:
 
     async def _claim(self, download: Download) -> bool:
         request = download.job.request()
-        if request.method != "GET" or request.revisit or request.every:
+        if request.method != "GET" or request.revisit or request.every or download.job.links_only:
             return True
         key = self._network.intake.key
         owner = key(request)
@@ -84,8 +86,9 @@ class Settler:
     async def _note_depth(self, job: Job, final: bytes, owner: bytes, is_ours: bool) -> None:
         """A redirect may be the shorter path to its page, or the longer one."""
         if not is_ours:
-            self._network.dispatcher.add([Entry(final, host_of(job.target), Job(job.target, job.depth, job.fields))])
-        elif job.depth or job.links_only:
+            # It keeps its hops, which decide what headers it may send there and which site its links stay on.
+            self._network.dispatcher.add([Entry(final, host_of(job.target), replace(job, attempts=0))])
+        elif job.depth:
             await self._plan.scheduler.store.claim(depth_key(final, job.depth), owner)
 
     async def _end(self, lease: Lease, verdict: Again | Failed | Dropped) -> None:

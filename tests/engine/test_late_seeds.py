@@ -129,3 +129,23 @@ async def test_a_post_is_never_sent_again_for_its_links(serve, kept):
     await spider.add(post)
     await spider.run()
     assert server.paths == ["/", "/order"]
+
+
+async def test_a_shorter_redirect_to_another_site_takes_neither_the_crawl_nor_its_headers_there(serve, kept):
+    other = await serve({"/page": links("/more")})
+    away = redirect(other.url("/page"))
+    server = await serve({"/": links("/a"), "/a": links("/b"), "/b": links("/far"), "/late": links("/near")})
+    server.routes |= {"/far": away, "/near": away}
+
+    def parse(page):
+        page.emit({"url": page.url})
+        page.follow(page.links(), headers={"Authorization": "secret"})
+
+    items = Collected()
+    spider = Spider(parse, server.url(), max_depth=3, allow_private=True, pipelines=[items], **kept)
+    await spider.run()
+    await spider.state.add(server.url("/late"))
+    await spider.run()
+    assert items.paths == ["/", "/a", "/b", "/page", "/late"]
+    assert set(other.paths) == {"/page"}
+    assert not any("Authorization" in hit.headers for hit in other.hits)
