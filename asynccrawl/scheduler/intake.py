@@ -93,7 +93,9 @@ class Intake:
         return entries
 
     def stored(self, done: Done) -> None:
-        self._recent.update([entry.job.url for entry in done.entries if entry.job.fields is None])
+        # Under the user's own policy, nothing would read these or clear them.
+        if self._stock:
+            self._recent.update([entry.job.url for entry in done.entries if entry.job.fields is None])
 
     def _through_policy(self, request: Request, own: bool) -> tuple[list[Entry], str | None]:
         scheduler = self._scheduler
