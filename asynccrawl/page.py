@@ -8,6 +8,7 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from .checks import check_type, checked_headers, checked_url
 from .extract.document import Document
 from .extract.links import resolve_all
+from .extract.media import chosen_type
 from .extract.refresh import read_refresh
 from .extract.selection import Selection
 from .items import check_item, snapshot
@@ -73,7 +74,8 @@ class Page(Document):
         request = Request(checked_url(url), **request_fields)
         fields = CIMultiDictProxy(CIMultiDict(headers or {}))
         body, charset = (html.encode(errors="replace"), "utf-8") if isinstance(html, str) else (html, None)
-        return cls(request, request.url, status, fields, body, fields.get("Content-Type", ""), charset)
+        content_type = chosen_type(", ".join(fields.getall("Content-Type", ())))
+        return cls(request, request.url, status, fields, body, content_type, charset)
 
     @property
     def headers(self) -> CIMultiDictProxy[str]:

@@ -1,11 +1,10 @@
 """One request, and what its answer means for the job and for the host."""
 
-import re
-from functools import lru_cache
 from time import monotonic, time
 
 from msgspec.structs import replace
 
+from ..extract.media import chosen_type
 from ..hop import Fault
 from ..job import Again, Download, Failed, Job
 from ..report import Stats
@@ -20,9 +19,6 @@ from .slot import Slot
 from .wire import Wire
 
 PASSING_STATUSES = frozenset({408, 429, 500, 502, 503, 504, 507, 520, 521, 522, 523, 524})
-
-_HEADER_VALUE = re.compile(r'(?:"(?:[^"\\]|\\.)*"?|[^",])+')
-_ESSENCE = re.compile(r"[\w!#$%&'*+.^`|~-]+/[\w!#$%&'*+.^`|~-]+(?=\s*(?:;|$))")
 
 
 class Exchange:
@@ -72,7 +68,7 @@ class Exchange:
         elif health.troubled:
             health.answered(host, site)
         if not redirects.is_redirect(response) if asset else status in site.accept_status:
-            kind = _content_type(", ".join(headers.getall("Content-Type", ())))
+            kind = chosen_type(", ".join(headers.getall("Content-Type", ())))
             download = Download(job, status, headers, body, kind, site.charset, time(), response.file, number)
             may_refresh = "Refresh" in headers or (len(body) <= STUB_BYTES and b"refresh" in body.lower())
             if may_refresh and not (asset or response.file) and (url := refresh_target(download)):
@@ -93,14 +89,3 @@ class Exchange:
         self._stats.retries += 1
         # Never no wait at all: that would put the job at the front of the backlog.
         return Again(replace(job, attempts=attempts), backoff(site, attempts) or 1e-6)
-
-
-@lru_cache(maxsize=64)
-def _content_type(joined: str) -> str:
-    """Of several, the one that counts by the Fetch Standard: the last, with the charset of an earlier one like it."""
-    chosen, essence = "", None
-    for value in map(str.strip, _HEADER_VALUE.findall(joined.encode("ascii", "ignore").decode())):
-        match = _ESSENCE.match(value.lower())
-        if match and match[0] != "*/*" and (match[0] != essence or "charset=" in value.lower()):
-            chosen, essence = value, match[0]
-    return chosen

@@ -133,3 +133,8 @@ def test_json_ld_and_opengraph():
 def test_a_meta_inside_json_is_not_its_encoding(content_type):
     assert served('["<meta charset=gbk>中"]'.encode(), content_type).json() == ["<meta charset=gbk>中"]
     assert served('["中"]'.encode("gbk"), content_type + "; Charset=gbk").json() == ["中"]
+
+
+def test_of_several_content_types_the_last_gives_the_kind_and_the_charset():
+    types = "text/plain; charset=utf-8, text/html; charset=gbk"
+    assert Page.from_html("<b>中</b>".encode("gbk"), headers={"Content-Type": types}).css("b::text").get() == "中"
