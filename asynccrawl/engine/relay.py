@@ -30,17 +30,18 @@ class RelayedOutputs(Outputs):
         self._finishing = asyncio.Event()
         self._refusals: dict[str, str] = {}
         openings = {}
-        for writer in self._writers:
-            writer.gather_for = _GATHER_FOR
-            if writer.name in opened.elsewhere:
-                continue
-            mark = opened.marks.get(writer.name)
-            if mark is not None and not opened.alone:
-                # Another node may be the one that can open it, so a refusal is not to end this one.
-                await self._store.release_output(writer.name)
-            else:
-                openings[writer] = await self._checked(writer, mark)
-                writer.warn_if_new(opened, openings[writer])
+        with self._telling_of_absent(opened):
+            for writer in self._writers:
+                writer.gather_for = _GATHER_FOR
+                if writer.name in opened.elsewhere:
+                    continue
+                mark = opened.marks.get(writer.name)
+                if mark is not None and not opened.alone:
+                    # Another node may be the one that can open it, so a refusal is not to end this one.
+                    await self._store.release_output(writer.name)
+                else:
+                    openings[writer] = await self._checked(writer, mark)
+                    writer.warn_if_new(opened, openings[writer])
         for writer in self._writers:
             held = await self._open(writer, openings[writer]) if writer in openings else None
             if held is not None:

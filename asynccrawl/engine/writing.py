@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import replace
 from time import monotonic
 
@@ -57,16 +57,9 @@ class Outputs:
             )
             for writer in self._writers
         ]
-        absent = [redact(name) for name in opened.marks if name not in {writer.name for writer in self._writers}]
-        for writer, opening in zip(self._writers, openings, strict=True):
-            try:
+        with self._telling_of_absent(opened):
+            for writer, opening in zip(self._writers, openings, strict=True):
                 await call_optional(writer.output, "check", opening)
-            except FileExistsError as error:
-                if absent:
-                    error.add_note(f"This state wrote {', '.join(absent)}. If that was moved here, move it back.")
-                raise
-        for name in absent:
-            log.warning("The output %s of an earlier run is not in this one, and will lack its items for good", name)
         for writer, opening in zip(self._writers, openings, strict=True):
             writer.warn_if_new(opened, opening)
         for writer, opening in zip(self._writers, openings, strict=True):
@@ -77,6 +70,19 @@ class Outputs:
             stack.push_async_callback(writer.account_for_unwritten)
             stack.push_async_callback(asyncio.wait, [task])
             stack.callback(writer.finish)
+
+    @contextmanager
+    def _telling_of_absent(self, opened: Opened) -> Iterator[None]:
+        """Around the checks. An output of an earlier run that this one lacks may be why a file is in the way."""
+        absent = [redact(name) for name in opened.marks if name not in {writer.name for writer in self._writers}]
+        try:
+            yield
+        except FileExistsError as error:
+            if absent:
+                error.add_note(f"This state wrote {', '.join(absent)}. If that was moved here, move it back.")
+            raise
+        for name in absent:
+            log.warning("The output %s of an earlier run is not in this one, and will lack its items for good", name)
 
     @property
     def has_written(self) -> bool:

@@ -106,14 +106,16 @@ async def test_no_file_is_emptied_if_another_cannot_be_made(name, serve):
     assert read_file("old.jsonl") == [{}]
 
 
-async def test_outputs_that_join_or_leave_a_crawl_are_told_of(serve, caplog):
+@pytest.mark.parametrize("on_redis", [False, True])
+async def test_outputs_that_join_or_leave_a_crawl_are_told_of(serve, caplog, request, on_redis):
+    kept = {"state": request.getfixturevalue("redis_url"), "name": "test"} if on_redis else {"state": "s.db"}
     server = await serve(numbered_site(5))
-    await Spider(three_items, server.url("/0"), pipelines=["a.jsonl"], state="s.db", max_pages=2).run()
+    await Spider(three_items, server.url("/0"), pipelines=["a.jsonl"], max_pages=2, **kept).run()
     assert not caplog.text
     Path("a.jsonl").rename("moved.jsonl")
     with pytest.raises(FileExistsError, match=r"This state wrote .*/a\.jsonl"):
-        await Spider(three_items, server.url("/0"), pipelines=["moved.jsonl"], state="s.db").run()
-    await Spider(three_items, server.url("/0"), pipelines=["b.jsonl"], state="s.db").run()
+        await Spider(three_items, server.url("/0"), pipelines=["moved.jsonl"], **kept).run()
+    await Spider(three_items, server.url("/0"), pipelines=["b.jsonl"], **kept).run()
     assert "a.jsonl of an earlier run is not in this one" in caplog.text
     assert "b.jsonl is new to this crawl, and lacks its first 6 items" in caplog.text
     assert len(read_file("b.jsonl")) == 9

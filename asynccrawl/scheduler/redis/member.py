@@ -91,6 +91,7 @@ class Member:
             if cursor
         }
         marks = {output: cursor.mark for output, cursor in held.items() if cursor.was_advanced}
+        marks |= dict.fromkeys(name for name in map(bytes.decode, reply[b"advanced"]) if name not in settings.outputs)
         elsewhere = set(settings.outputs) - set(held)
         return Opened(self.cursors.crawl, reply[b"known"], marks, elsewhere=elsewhere, alone=reply[b"alone"])
 

@@ -91,6 +91,6 @@ local function main()
   for i, output in ipairs(ask.crawl and {} or ask.outputs) do held[i] = hold_output(output, node.name) end
   return {
     crawl = crawl.id, known = crawl.known, held = held, stop = crawl.stop, totals = crawl.totals,
-    alone = not has_leader,
+    alone = not has_leader, advanced = leads and not has_leader and call('HKEYS', P .. 'marks') or {},
   }
 end
