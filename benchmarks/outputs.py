@@ -62,12 +62,13 @@ def flat(item: dict) -> dict:
 async def ours(name: str, items: list) -> float:
     journal, start = list(map(encode, items)), 0
     output, opening = output_named(name), Opening(CRAWL, overwrite=True)
-    wanted = min(items_to_read(output), room_for(items))
+    wanted, room = items_to_read(output), room_for(items)
     began = perf_counter()
     await output.check(opening)
     await output.open(opening)
     while start < len(journal):
-        await output.write(batch := first_batch(start, journal[start : start + wanted]))
+        await output.write(batch := first_batch(output, start, journal[start : start + min(wanted, room)]))
+        wanted = items_to_read(output, batch.entries[-1])
         start += len(batch)
         assert not batch.rejected
     await output.close()

@@ -9,7 +9,7 @@ from ..calls import call_optional, describe
 from ..pipelines.output import Batch, Opening, Outage
 from ..redact import redact
 from ..scheduler.store import CursorLost, Opened, SharedStore, StateError
-from .writing import BATCH_ITEMS, Outputs, Watch, Writer, wait_at_most
+from .writing import Outputs, Watch, Writer, largest_batch, wait_at_most
 
 log = logging.getLogger("asynccrawl")
 
@@ -52,7 +52,7 @@ class RelayedOutputs(Outputs):
             stack.callback(self._finishing.set)
 
     async def _checked(self, writer: Writer, mark: bytes | None) -> Opening:
-        unwritten = Batch(*await self._store.read_items(writer.name, BATCH_ITEMS))
+        unwritten = Batch(*await self._store.read_items(writer.name, largest_batch(writer.output)))
         opening = replace(self._new, mark=mark, unwritten=unwritten)
         await call_optional(writer.output, "check", opening)
         return opening

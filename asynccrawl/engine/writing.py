@@ -15,6 +15,7 @@ from ..pipelines.threads import in_thread
 from ..redact import redact
 from ..report import Failure
 from ..scheduler.dispatcher import Dispatcher
+from ..scheduler.journal import JOURNAL_ITEMS
 from ..scheduler.memory import MemoryStore
 from ..scheduler.store import Opened
 from .plan import Plan
@@ -22,6 +23,7 @@ from .plan import Plan
 log = logging.getLogger("asynccrawl")
 
 BATCH_ITEMS = 2000
+_BULK_BYTES = 2**21
 WAITS_BEFORE_RETRIES = (0.1, 0.4, 1.0)
 WAITS_IN_OUTAGE = (0.1, 0.2, 0.5, 1.0, 2.0)  # the last one repeats
 # Once the crawl is told to stop, this is how long a server gets for each batch.
@@ -53,7 +55,7 @@ class Outputs:
                 self._new,
                 crawl=opened.crawl,
                 mark=opened.marks.get(writer.name),
-                unwritten=Batch(*await self._store.read_items(writer.name, BATCH_ITEMS)),
+                unwritten=Batch(*await self._store.read_items(writer.name, largest_batch(writer.output))),
             )
             for writer in self._writers
         ]
@@ -147,7 +149,8 @@ class Writer:
                 self._hurry.clear()
             start, entries = await self._store.read_items(self.name, wanted)
             if entries:
-                batch = first_batch(start, entries)
+                batch = first_batch(self.output, start, entries)
+                wanted = items_to_read(self.output, entries[-1])
                 if not await self._write(batch):
                     return
                 if batch.rejected:
@@ -236,14 +239,22 @@ class Writer:
         await self._fail([Failure(self.shown, f"the crawl was stopped in an outage ({self._outage}). {kept}")])
 
 
-def items_to_read(output: Output) -> int:
-    return 2 * BATCH_ITEMS if getattr(output, "reads_ahead", False) else BATCH_ITEMS
+def largest_batch(output: Output) -> int:
+    return JOURNAL_ITEMS if getattr(output, "bulk", False) else BATCH_ITEMS
 
 
-def first_batch(start: int, entries: list[bytes]) -> Batch:
-    batch = Batch(start, entries[:BATCH_ITEMS])
-    if len(entries) == 2 * BATCH_ITEMS:
-        batch.following = Batch(start + BATCH_ITEMS, entries[BATCH_ITEMS:])
+def items_to_read(output: Output, like: bytes | None = None) -> int:
+    """A file takes more at once of small items, which cost it less than the hand-over to its thread does."""
+    if getattr(output, "reads_ahead", False):
+        return 2 * BATCH_ITEMS
+    return max(BATCH_ITEMS, min(largest_batch(output), _BULK_BYTES // len(like))) if like else BATCH_ITEMS
+
+
+def first_batch(output: Output, start: int, entries: list[bytes]) -> Batch:
+    size = largest_batch(output)
+    batch = Batch(start, entries[:size])
+    if len(entries) == 2 * size:
+        batch.following = Batch(start + size, entries[size:])
     return batch
 
 

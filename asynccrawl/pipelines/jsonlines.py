@@ -23,6 +23,8 @@ _GZIP_START = b"\x1f\x8b\x08"
 class JsonLines:
     """Appends. If the name ends in `.gz`, each batch is whole members of a gzip file."""
 
+    bulk = True
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = output_path(path)
         self.name = str(self.path)

@@ -27,7 +27,7 @@ class Output(Protocol):
     `async open(opening)` and `async close()` are called as each run starts and ends. `name` ties it to its cursor.
     `mark`, as bytes, is saved with the cursor after `open` and each `write`, and comes back in the next `Opening`.
     `remote = True` lets a stopping crawl cancel a `write` that hangs. `rejects` is the file for rejected items.
-    `reads_ahead = True` asks for `Batch.following`.
+    `reads_ahead = True` asks for `Batch.following`, and `bulk = True` for larger batches of small items.
     """
 
     async def write(self, items: Batch) -> None: ...

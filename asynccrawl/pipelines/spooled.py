@@ -47,6 +47,8 @@ class _Built(msgspec.Struct):
 class Spooled:
     """The part that JSON, CSV and Parquet share. Each adds how its file is written and read."""
 
+    bulk = True
+
     def __init__(self, path: str | os.PathLike[str], *, every: float = 30) -> None:
         check_seconds("every", every, zero=False)
         self.path = output_path(path)

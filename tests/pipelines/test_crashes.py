@@ -22,7 +22,7 @@ KILLED = """
     from asynccrawl.engine import writing
     from asynccrawl.pipelines.named import output_named
 
-    writing.BATCH_ITEMS = 10  # so that a slow server too takes many writes
+    writing.BATCH_ITEMS = writing.JOURNAL_ITEMS = 10  # so that a slow server too takes many writes
     url, name, calls, delay = sys.argv[1], sys.argv[2], int(sys.argv[3]), float(sys.argv[4])
     output = output_named(name)
     if name.endswith((".json", ".csv", ".parquet")):

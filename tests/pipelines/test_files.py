@@ -441,3 +441,21 @@ async def test_a_build_that_keeps_failing_leaves_the_old_file_and_the_items(name
     assert read_file(name) == [A]
     await write(output, mark=output.mark, durable=True)
     assert read_file(name) == [A, B]
+
+
+async def test_a_large_batch_that_was_written_but_not_marked_is_not_doubled(serve):
+    class Dying(JsonLines):
+        async def write(self, items):
+            await super().write(items)
+            if len(items) > 2000:
+                raise BrokenPipeError
+
+    def parse(page):
+        for n in range(9000):
+            page.emit({"n": n})
+
+    url = (await serve({"*": ""})).url()
+    with pytest.raises(BrokenPipeError):
+        await Spider(parse, url, state="crawl.db", pipelines=[Dying("out.jsonl")]).run()
+    await Spider(parse, url, state="crawl.db", pipelines=["out.jsonl"]).run()
+    assert read_file("out.jsonl") == [{"n": n} for n in range(9000)]
