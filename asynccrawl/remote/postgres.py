@@ -95,9 +95,6 @@ class Postgres:
             raise (
                 fault(message) if fault is Refusal else (fault or DatabaseError)(f"{self.name}: {message}")
             ) from None
-        except (OverflowError, TypeError) as error:
-            # COPY lets through what its encoders raise.
-            raise Refusal(str(error)) from None
         except driver.ClientConfigurationError as error:
             raise DatabaseError(f"{self.name}: {error}") from None
         except (OSError, driver.InterfaceError, driver.InternalClientError) as error:
@@ -188,9 +185,13 @@ class Postgres:
                 # Only into a table of ours, since COPY passes over rules and cannot write to a view.
                 schema, _, name = table.rpartition(".")
                 names = [column.name for column in columns]
-                await self._connection.copy_records_to_table(
-                    name, records=rows, columns=names, schema_name=schema or None
-                )
+                try:
+                    await self._connection.copy_records_to_table(
+                        name, records=rows, columns=names, schema_name=schema or None
+                    )
+                except (OverflowError, TypeError) as error:
+                    # COPY lets through what its encoders raise. This rejects no row: they come again with a `conflict`.
+                    raise Refusal(str(error)) from None
             else:
                 arrays = ", ".join(f"${number}::{self._sent_as(column)}[]" for number, column in enumerate(columns, 1))
                 statement = await self._connection.prepare(f"{into} SELECT * FROM unnest({arrays}){ending}", name="")

@@ -370,3 +370,16 @@ async def test_a_node_that_was_taken_over_from_doubles_nothing(database):
     await database.query("CREATE TABLE items (n INTEGER)")
     await write(Sql(database.name), [{"n": 1}, {"n": 2}], [{"n": 3}], batch({"n": 1}))
     assert sorted(await values(database, "n")) == [1, 2, 3]
+
+
+async def test_postgresql_rejects_a_row_that_copy_cannot_encode(postgresql):
+    await write(Sql(postgresql.url), [{"n": 1}])
+    await postgresql.query("ALTER TABLE items ALTER n TYPE smallint")
+    assert list(await write(Sql(postgresql.url), [{"n": 2}, {"n": 2**40}], crawl="decaf")) == [1]
+    assert await postgresql.query("SELECT n FROM items ORDER BY n") == [{"n": 1}, {"n": 2}]
+
+
+async def test_postgresql_rejects_no_row_for_a_fault_in_the_program(postgresql, monkeypatch):
+    monkeypatch.setattr("asynccrawl.remote.postgres.send_each", None)
+    with pytest.raises(TypeError, match="not callable"):
+        await write(Sql(postgresql.url, key="n"), [{"n": 1}])
