@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, TypeVar
 
@@ -50,3 +50,19 @@ class DiskThreads:
     async def close(self) -> None:
         for thread in self._threads:
             await thread.close()
+
+
+async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """For work that is too rare to keep a thread for."""
+    with DiskThread() as disk:
+        return await seen_through(disk.run(function, *arguments))
+
+
+async def seen_through(work: Awaitable[T]) -> T:
+    """A thread cannot be cancelled, so a cancellation waits for it. Otherwise what it opens would stay open."""
+    future = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(future)
+    finally:
+        if not future.done():
+            await asyncio.wait([future])

@@ -9,9 +9,9 @@ from dataclasses import replace
 from time import monotonic
 
 from ..calls import call, call_optional, describe
+from ..disk import in_thread
 from ..pipelines.output import Batch, Opening, Outage, Output
 from ..pipelines.rejects import Rejects, rejects_path
-from ..pipelines.threads import in_thread
 from ..redact import redact
 from ..report import Failure
 from ..scheduler.dispatcher import Dispatcher

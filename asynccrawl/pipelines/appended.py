@@ -9,9 +9,8 @@ from pathlib import Path
 
 import aiofiles
 
-from ..disk import DiskThread
+from ..disk import DiskThread, seen_through
 from .files import Fingerprint, OutputChanged, lock, naming
-from .threads import seen_through
 
 # Joining more than this at once would leave the processor's cache, and ask the system for fresh memory each time.
 CHUNK_BYTES = 2**19

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import aiofiles.os
 
-from ..disk import DiskThread
+from ..disk import DiskThread, in_thread
 from ..items import to_json
 from .files import OutputChanged, already_exists, naming, output_path, refuse_unwritable
 from .keys import Key, checked_key, keys_of, places_of
 from .output import Batch, Opening
-from .threads import in_thread
 
 # Both forms of name end in digits that no file of the user's own is likely to have.
 _is_item = re.compile(r"(.*-)?([0-9a-f]{32}|\w+-\d{12})\.json").fullmatch

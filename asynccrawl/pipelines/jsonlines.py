@@ -10,11 +10,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack, suppress
 from typing import BinaryIO
 
-from ..disk import DiskThread
+from ..disk import DiskThread, in_thread
 from .appended import CHUNK_BYTES, AppendedFile
 from .files import OutputChanged, output_path, refuse_existing, refuse_if_busy
 from .output import Batch, Opening
-from .threads import in_thread
 
 _GZIP = 31  # zlib's `wbits` for it
 _GZIP_START = b"\x1f\x8b\x08"

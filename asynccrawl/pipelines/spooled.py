@@ -15,7 +15,7 @@ import msgspec
 
 from ..calls import describe
 from ..checks import check_seconds
-from ..disk import DiskThread
+from ..disk import DiskThread, in_thread
 from .appended import CHUNK_BYTES, AppendedFile
 from .building import Builder, Format
 from .files import (
@@ -30,7 +30,6 @@ from .files import (
     size_of,
 )
 from .output import Batch, Opening
-from .threads import in_thread
 
 log = logging.getLogger("asynccrawl")
 

@@ -11,7 +11,7 @@ from xml.parsers import expat
 
 from w3lib.encoding import html_to_unicode
 
-from ..disk import DiskThread
+from ..disk import in_thread
 from ..extract.dates import parse_datetime
 from ..extract.xml import mended
 from ..page import Page
@@ -47,13 +47,10 @@ class Listing:
 
 async def read_listing(page: Page) -> Listing | None:
     """None for a page of any other kind."""
-    thread = DiskThread()
     try:
-        return await thread.run(_read, page)
+        return await in_thread(_read, page)
     except ValueError as error:
         return Listing(fault=str(error))
-    finally:
-        await thread.close()
 
 
 def moment_of(text: str | None) -> datetime | None:
