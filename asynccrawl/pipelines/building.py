@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
 from typing import Any, BinaryIO, Protocol
@@ -54,8 +54,11 @@ class Format(Protocol):
 
 
 class _Draft(io.BufferedWriter):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path.open("wb", 0))
+    def __init__(self, path: Path, target: Path) -> None:
+        # It lies there for most of the crawl, so it is no more readable than the file that it replaces.
+        mode = (target.stat().st_mode & 0o666) | 0o600 if target.exists() else 0o666
+        path.unlink(missing_ok=True)
+        super().__init__(io.FileIO(path, "wb", opener=partial(os.open, mode=mode)))
         self.fingerprint = Fingerprint()
 
     def write(self, data: Any) -> int:
@@ -66,8 +69,8 @@ class _Draft(io.BufferedWriter):
 class Builder:
     """Follows the spool as it grows, so that little is left to do when the file is wanted."""
 
-    def __init__(self, form: Format, spool: Path, draft: Path, durable: bool) -> None:
-        self._format, self._spool, self._path, self._durable = form, spool, draft, durable
+    def __init__(self, form: Format, spool: Path, draft: Path, target: Path, durable: bool) -> None:
+        self._format, self._spool, self._path, self._target, self._durable = form, spool, draft, target, durable
         self._stack = ExitStack()
         self._draft: _Draft | None = None
         self._read = 0
@@ -118,7 +121,7 @@ class Builder:
     def _follow(self, size: int) -> None:
         """Once a draft is outgrown, the rest is only surveyed. So no build reads the spool more than twice."""
         if self._draft is None and not self._read:
-            self._draft = _Draft(self._path)
+            self._draft = _Draft(self._path, self._target)
             self._format.begin(self._draft, self._stack)
         for block in self._blocks(self._read, size):
             if self._draft is None:

@@ -154,7 +154,7 @@ class Spooled:
     def _prepare(self, opening: Opening, held: ExitStack) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         held.enter_context(holding(self._lock, self.path))
-        self._builder = Builder(self._format(), self._spool.path, self._draft, opening.durable)
+        self._builder = Builder(self._format(), self._spool.path, self._draft, self.path, opening.durable)
         held.callback(self._builder.abandon)
         if opening.mark is None:
             self._record.parent.mkdir(0o700, exist_ok=True)

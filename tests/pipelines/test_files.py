@@ -350,7 +350,7 @@ async def test_parquet_is_the_same_whether_or_not_arrow_parses_it(monkeypatch):
     def built(lines, how):
         monkeypatch.setattr(_RowGroups, "_parsed", how)
         Path("spool").write_bytes(b"".join(lines))
-        builder = building.Builder(Parquet("out.parquet")._format(), Path("spool"), Path("draft"), False)
+        builder = building.Builder(Parquet("out.parquet")._format(), Path("spool"), Path("draft"), Path("out"), False)
         builder.finish(sum(map(len, lines)), lambda _: Path("draft").replace("out.parquet"))
         return pyarrow.parquet.ParquetFile("out.parquet").read(use_threads=False)
 
@@ -459,3 +459,16 @@ async def test_a_large_batch_that_was_written_but_not_marked_is_not_doubled(serv
         await Spider(parse, url, state="crawl.db", pipelines=[Dying("out.jsonl")]).run()
     await Spider(parse, url, state="crawl.db", pipelines=["out.jsonl"]).run()
     assert read_file("out.jsonl") == [{"n": n} for n in range(9000)]
+
+
+@pytest.mark.parametrize("name", BUILT)
+async def test_the_draft_of_a_private_file_is_private_too(name):
+    Path(name).touch(0o600)
+    output, opening, draft = output_named(name), Opening("c0ffee"), Path(f".{name}.part")
+    await output.open(opening)
+    try:
+        await output.write(batch(*({"a": f"{number}" * 1000} for number in range(2000))))
+        await until(lambda: draft.exists() and draft.stat().st_size)
+        assert draft.stat().st_mode & 0o777 == 0o600
+    finally:
+        await output.close()
