@@ -1,6 +1,6 @@
 """Where each microsecond of a page goes, in the headline job on worker processes.
 
-python -m benchmarks.breakdown [--jobs ...]
+python -m benchmarks.breakdown [--jobs ...] [--copies N]
 """
 
 import argparse
@@ -47,11 +47,14 @@ def spent(seeds: list[str], authority: Path) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
-    jobs = parser.parse_args().jobs
+    parser.add_argument("--copies", type=int, help="of the manual, in place of each job's own number")
+    arguments = parser.parse_args()
+    jobs = arguments.jobs
     compile_bytecode(sys.executable)
     with served() as server:
         columns = [
-            spent(server.seeds(manual, copies, tls), server.authority) for manual, tls, copies in map(JOBS.get, jobs)
+            spent(server.seeds(manual, arguments.copies or copies, tls), server.authority)
+            for manual, tls, copies in map(JOBS.get, jobs)
         ]
     print(f"| CPU µs a page | {' | '.join(jobs)} |\n|---|{'--:|' * len(jobs)}")
     for row in columns[0]:
