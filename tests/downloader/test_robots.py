@@ -160,10 +160,14 @@ async def test_parsed_rules_are_bounded_in_bytes_and_do_not_outlive_the_run(serv
         gc.collect()
         return sum(isinstance(thing, robots.Rules) and thing.size > 1000 for thing in gc.get_objects())
 
+    # On the loop, since one thread's list of all objects would keep rules alive while another thread counts.
+    async def count(page):
+        counts.append(parsed())
+
     monkeypatch.setattr(origins, "_MAX_RULES_BYTES", 3000)
     before, counts = parsed(), []
     servers = [await serve({"/robots.txt": f"User-agent: *\nDisallow: /{n}{'x' * 2000}", "*": ""}) for n in range(8)]
-    await Spider(lambda page: counts.append(parsed()), [server.url() for server in servers], concurrency=1).run()
+    await Spider(count, [server.url() for server in servers], concurrency=1).run()
     assert len(counts) == 8
     assert max(counts) - before <= 3
     assert parsed() <= before
