@@ -1,6 +1,7 @@
 """Running CSS selectors, with parsel's `::text` and `::attr()`."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 from msgspec import Struct
@@ -24,6 +25,7 @@ class Query(Struct, frozen=True):
     own_text: bool = False
     all_text: bool = False
     attribute: str | None = None
+    of_any: bool = False  # whether the attribute is that of any element, as in `::attr(href)`
 
 
 @lru_cache(maxsize=1024)
@@ -36,26 +38,43 @@ def compile_css(source: str) -> Query:
     return Query(source, **for_lexbor(source, SCOPE))
 
 
-def select(tree: Tree, context: Node, query: Query, *, first: bool = False) -> list[Match]:
-    """Matches at or under `context`, in document order. With `first`, the rest may be left out."""
+def select(tree: Tree, context: Node, query: Query) -> list[Match]:
+    """Matches at or under `context`, in document order."""
     selector = query.from_root if context is tree.fast else query.from_element
     if selector is None or not isinstance(context, LexborNode):
         return _by_xpath(tree, context, query)
-    nodes = _find(context, selector, first)
+    nodes = _find(lexbor.engine.find, selector, context)
     if query.attribute is not None:
         try:
             return [node.attrs[query.attribute] or "" for node in nodes]
         except KeyError:
             # Lexbor's `[href]` also matches an SVG's `xlink:href`.
             return _by_xpath(tree, context, query)
+    return _texts(nodes, query.all_text, False) if query.own_text or query.all_text else list(nodes)
+
+
+def select_first(tree: Tree, context: Node, query: Query) -> "Match | None":
+    """The first of `select`'s matches, without a search for the rest."""
+    selector = query.from_root if context is tree.fast else query.from_element
+    if selector is None or not isinstance(context, LexborNode):
+        return next(iter(_by_xpath(tree, context, query)), None)
+    if query.of_any and (value := context.attributes.get(query.attribute)):  # type: ignore[arg-type]
+        return value
+    find = lexbor.engine.find_first  # type: ignore[attr-defined]
+    nodes: list[LexborNode] = _find(find, selector, context) if SCOPE in selector else find(selector, context)
+    if not nodes:
+        return None
+    if query.attribute is not None:
+        try:
+            return nodes[0].attrs[query.attribute] or ""
+        except KeyError:
+            return next(iter(_by_xpath(tree, context, query)), None)
     if not (query.own_text or query.all_text):
-        return list(nodes)
-    if first and nodes:
-        child = nodes[0].first_child
-        if child is not None and child.is_text_node:
-            return [child.text_content or ""]
-        nodes = _find(context, selector, False)
-    return _texts(nodes, query.all_text, first)
+        return nodes[0]
+    child = nodes[0].first_child
+    if child is not None and (text := child.text_content) is not None:
+        return text
+    return next(iter(_texts(_find(lexbor.engine.find, selector, context), query.all_text, True)), None)
 
 
 def _by_xpath(tree: Tree, context: Node, query: Query) -> list[Match]:
@@ -64,8 +83,7 @@ def _by_xpath(tree: Tree, context: Node, query: Query) -> list[Match]:
     return xpath.select(tree, context, to_xpath(query.source, xml=tree.kind == "xml"))
 
 
-def _find(context: LexborNode, selector: str, first: bool) -> list[LexborNode]:
-    find = lexbor.engine.find_first if first else lexbor.engine.find  # type: ignore[attr-defined]
+def _find(find: Callable[[str, LexborNode], list[LexborNode]], selector: str, context: LexborNode) -> list[LexborNode]:
     if SCOPE not in selector:
         return find(selector, context)
     context.attrs[SCOPE] = ""

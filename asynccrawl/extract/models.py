@@ -4,12 +4,12 @@ import dataclasses
 import re
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import date, datetime
 from decimal import Decimal
-from enum import Enum
+from enum import EnumType
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from selectolax.lexbor import LexborNode
 
@@ -19,36 +19,20 @@ from . import css, xpath
 from .dates import parse_datetime
 from .errors import FieldError
 from .fields import METADATA_KEY, Rule, type_of
-from .numbers import parse_number
+from .numbers import number_reader
 from .patterns import Pattern, compile_regex, find_all
-from .text import is_leaf, readable
+from .text import only_text, readable
 from .tree import Match, Node, Tree, serialize
 
 T = TypeVar("T")
 
 _SUP = css.compile_css("sup")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_NUMBERS = (int, float, Decimal)
+# No value, so the next match is tried. None would not do, since `convert=` may give that.
+_NOTHING = object()
 
-
-def _datetime(text: str, rule: Rule) -> datetime:
-    return datetime.strptime(text, rule.format) if rule.format else parse_datetime(text)
-
-
-def _bool(text: str, rule: Rule) -> bool:
-    if text.lower() not in _BOOLEANS:
-        raise ValueError("it is neither true nor false; select an element to test for its presence, or use convert=")
-    return _BOOLEANS[text.lower()]
-
-
-_CONVERTERS: dict[Any, Callable[[str, Rule], Any]] = {
-    str: lambda text, rule: text,
-    int: lambda text, rule: int(parse_number(text, rule.decimal, whole=True)),
-    float: lambda text, rule: float(parse_number(text, rule.decimal)),
-    Decimal: lambda text, rule: parse_number(text, rule.decimal),
-    datetime: _datetime,
-    date: lambda text, rule: _datetime(text, rule).date(),
-    bool: _bool,
-}
+_Read: TypeAlias = Callable[[Match, Tree], Any]
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -60,9 +44,10 @@ class _Field:
     optional: bool
     has_default: bool
     query: css.Query | None
-    convert: Callable[[str, Rule], Any] | None  # None for another model
-    is_number: bool  # and read from an element's whole text
+    read: _Read | None  # None for another model
     is_presence: bool  # of an element, if that is what matches
+    first: css.Query | None  # `query`, if its first match can give the whole value
+    read_first: _Read | None  # `read`, if no step stands between that match and it
 
 
 class _Unreadable(Exception):
@@ -81,12 +66,23 @@ def build(model: type[T], context: "Match | None", tree: Tree, path: str = "") -
     values: dict[str, Any] = {}
     fields = _fields(model)  # type: ignore[arg-type]
     path = path or model.__name__
+    node = None if isinstance(context, str) else context
     for field in fields:
         try:
-            value = None if context is None else _value(field, context, tree, path)
+            value = _NOTHING
+            # The first match nearly always has the value, and the rest are then never looked for.
+            if field.first is not None and node is not None:
+                if (match := css.select_first(tree, node, field.first)) is None:
+                    value = None
+                elif field.read_first is not None:
+                    value = field.read_first(match, tree)
+                else:
+                    value = _value(field, [match], tree, path)
+            if value is _NOTHING and context is not None:
+                value = _value(field, _matches(field, context, tree), tree, path)
         except _Unreadable as error:
             raise FieldError(f"{path}.{field.name} on {redact(tree.url)}: {error}") from error.__cause__
-        if value is not None:
+        if value is not None and value is not _NOTHING:
             values[field.name] = value
         elif field.has_default:
             continue
@@ -102,24 +98,31 @@ def build(model: type[T], context: "Match | None", tree: Tree, path: str = "") -
     return model(**values)
 
 
-def _value(field: _Field, context: Match, tree: Tree, path: str) -> Any:
-    rule, many, query = field.rule, field.many, field.query
-    # The first match nearly always has the value, and the rest are then never looked for.
-    for first in (False,) if many or rule.xpath is not None else (True, False):
-        matches = [context] if query is None else css.select(tree, tree.as_node(context), query, first=first)
-        if rule.xpath is not None:
-            matches = [found for match in matches for found in xpath.select(tree, tree.as_node(match), rule.xpath)]
-        if not matches:
-            break
-        if field.convert is None:
-            values = _models(field, matches, tree, f"{path}.{field.name}")
-        elif field.is_presence and not isinstance(matches[0], str):
-            values = [True] * len(matches)
-        else:
-            values = _converted(field, matches, tree)
-        if values:
-            return values if many else values[0]
-    return None
+def _matches(field: _Field, context: Match, tree: Tree) -> list[Match]:
+    matches = [context] if field.query is None else css.select(tree, tree.as_node(context), field.query)
+    if field.rule.xpath is None:
+        return matches
+    return [found for match in matches for found in xpath.select(tree, tree.as_node(match), field.rule.xpath)]
+
+
+def _value(field: _Field, matches: list[Match], tree: Tree, path: str) -> Any:
+    rule, read = field.rule, field.read
+    if not matches:
+        return _NOTHING
+    if read is None:
+        values = _models(field, matches, tree, f"{path}.{field.name}")
+    elif field.is_presence and not isinstance(matches[0], str):
+        values = [True] * len(matches)
+    else:
+        values = []
+        for match in matches if rule.regex is None else _searched(rule.regex, rule, matches, tree):
+            if (value := read(match, tree)) is not _NOTHING:
+                if not field.many:
+                    return value
+                values.append(value)
+    if not values:
+        return _NOTHING
+    return values if field.many else values[0]
 
 
 def _models(field: _Field, matches: list[Match], tree: Tree, name: str) -> list[Any]:
@@ -130,31 +133,13 @@ def _models(field: _Field, matches: list[Match], tree: Tree, name: str) -> list[
     return [build(field.kind, match, tree, name) for match in matches[:1]]
 
 
-def _converted(field: _Field, matches: list[Match], tree: Tree) -> list[Any]:
-    """The values of the texts that are not empty: only the first, unless the field is a list."""
-    rule, values = field.rule, []
-    assert field.convert is not None
+def _searched(pattern: Pattern, rule: Rule, matches: list[Match], tree: Tree) -> Iterator[str]:
     for match in matches:
-        if rule.regex is not None and rule.css is None and rule.xpath is None:
-            texts = _in_markup(rule.regex, match, tree)
+        if rule.css is None and rule.xpath is None:
+            yield from _in_markup(pattern, match, tree)
         else:
-            whole = match if isinstance(match, str) else readable(match, xml=tree.kind == "xml")
-            texts = [whole] if rule.regex is None else find_all(compile_regex(rule.regex), whole, markup=False)
-        for text in texts:
-            if not (text := text.strip()):
-                continue
-            if field.is_number and not isinstance(match, str):
-                _check_not_raised(match, text, tree)
-            if rule.absolute:
-                text = resolve(text, tree.base_url(), tree.encoding) or text
-            try:
-                values.append(field.convert(text, rule))
-            except (ValueError, ArithmeticError) as error:
-                wanted = getattr(field.kind, "__name__", field.kind)
-                raise _Unreadable(f"cannot read {text[:80]!r} as {wanted}: {error}") from error
-            if not field.many:
-                return values
-    return values
+            text = match if isinstance(match, str) else readable(match, xml=tree.kind == "xml")
+            yield from find_all(compile_regex(pattern), text, markup=False)
 
 
 def _in_markup(pattern: Pattern, match: Match, tree: Tree) -> list[str]:
@@ -163,9 +148,9 @@ def _in_markup(pattern: Pattern, match: Match, tree: Tree) -> list[str]:
 
 def _check_not_raised(element: Node, text: str, tree: Tree) -> None:
     """`$5<sup>99</sup>` reads as 599, and the raised digits may be cents, a power or a footnote."""
-    if isinstance(element, LexborNode) and is_leaf(element):
+    if isinstance(element, LexborNode) and only_text(element):
         return
-    for sup in css.select(tree, element, _SUP, first=True)[:1]:
+    if (sup := css.select_first(tree, element, _SUP)) is not None:
         raised = readable(sup, xml=tree.kind == "xml")
         if raised.isdecimal() and re.search(rf"\d{raised}(?!\d)", text):
             raise _Unreadable(
@@ -174,14 +159,50 @@ def _check_not_raised(element: Node, text: str, tree: Tree) -> None:
             )
 
 
-def _converter(kind: Any, rule: Rule, name: str) -> Callable[[str, Rule], Any] | None:
-    is_enum = isinstance(kind, type) and issubclass(kind, Enum)
-    if rule.convert is not None or is_enum:
-        own = rule.convert or kind
-        return lambda text, rule: own(text)
-    if kind not in _CONVERTERS and not dataclasses.is_dataclass(kind):
+def _reader(kind: Any, rule: Rule, name: str) -> _Read | None:
+    """From a match to its value. What depends only on the field is settled here, once."""
+    if rule.convert is None and dataclasses.is_dataclass(kind) and not isinstance(kind, EnumType):
+        return None
+    convert, absolute = _converter(kind, rule, name), rule.absolute
+    is_number = rule.convert is None and kind in _NUMBERS
+
+    def read(match: Match, tree: Tree) -> Any:
+        if isinstance(match, str):
+            text = match.strip()
+        else:
+            text = readable(match, xml=tree.kind == "xml").strip()
+            if is_number:
+                _check_not_raised(match, text, tree)
+        if not text:
+            return _NOTHING
+        if absolute:
+            text = resolve(text, tree.base_url(), tree.encoding) or text
+        try:
+            return convert(text)
+        except (ValueError, ArithmeticError) as error:
+            raise _Unreadable(f"cannot read {text[:80]!r} as {getattr(kind, '__name__', kind)}: {error}") from error
+
+    return read
+
+
+def _converter(kind: Any, rule: Rule, name: str) -> Callable[[str], Any]:
+    if rule.convert is not None or kind is str or isinstance(kind, EnumType):
+        return rule.convert or kind
+    if kind in _NUMBERS:
+        return number_reader(kind, rule.decimal)
+    if kind is bool:
+        return _bool
+    if kind not in (datetime, date):
         raise TypeError(f"{name} has the type {kind!r}, which needs pick(..., convert=function)")
-    return _CONVERTERS.get(kind)
+    layout = rule.format
+    moment = (lambda text: datetime.strptime(text, layout)) if layout else parse_datetime
+    return moment if kind is datetime else lambda text: moment(text).date()
+
+
+def _bool(text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
+        raise ValueError("it is neither true nor false; select an element to test for its presence, or use convert=")
+    return _BOOLEANS[text.lower()]
 
 
 @lru_cache(maxsize=256)
@@ -205,9 +226,11 @@ def _fields(model: type) -> list[_Field]:
         many = kind is list or typing.get_origin(kind) is list
         if many:
             kind = _without_none((typing.get_args(kind) or (str,))[0])[0]
-        query, convert = None if rule.css is None else css.compile_css(rule.css), _converter(kind, rule, name)
-        as_it_is = rule.convert is None and rule.regex is None
-        reading = (query, convert, as_it_is and kind in (int, float, Decimal), as_it_is and kind is bool)
+        query, read = None if rule.css is None else css.compile_css(rule.css), _reader(kind, rule, name)
+        is_presence = kind is bool and rule.convert is None and rule.regex is None
+        first = None if many or rule.xpath is not None else query
+        read_first = None if is_presence or rule.regex is not None else read
+        reading = (query, read, is_presence, first, read_first)
         fields.append(_Field(field.name, rule, kind, many, optional, has_default, *reading))
     return fields
 

@@ -1,7 +1,11 @@
 """Numbers as people write them. Where a text has two readings, neither is chosen."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _PLAIN = str.maketrans(
     "０１２３４５６７８９．−－–\u2010\u2011\u2012’\xa0\u202f\u2009", "0123456789.------'   ", "\u061c\u200e\u200f"
@@ -20,16 +24,26 @@ _MULTIPLIER = re.compile(
     r"|тыс(?:яч\w*)?|милли(?:он|ард)\w*|млн|млрд)(?![\w/]))"
 )
 # Most numbers on pages are these, which have one reading unless the decimal mark is a comma.
-_SIMPLE = re.compile(r"[$£€¥]?([0-9]+(\.[0-9][0-9]?)?)")
+_SIMPLE = re.compile(r"[$£€¥]?([0-9]{1,18}(\.[0-9][0-9]?)?)")
 # Money in brackets, unlike a count of reviews or a rating in them, and a number that ends in a minus.
 _DEBIT = re.compile(r"\((?=.*(?:[$¢-¥￥\u20a0-\u20c0]|[.,]\d\d(?!\d)))[^()]{0,40}\)|[^\d]{0,4}[\d.,' ]*\d-")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:_\d{3})+|[1-9]\d?(?:_\d\d)+_\d{3}")
 
 
+def number_reader(kind: Callable[[Any], T], decimal: str | None) -> Callable[[str], T]:
+    """`parse_number` as an int, a float or a Decimal."""
+    whole, is_simple = kind is int, _SIMPLE.fullmatch
+
+    def read(text: str) -> T:
+        if decimal != "," and (simple := is_simple(text)) and not (whole and simple[2]):
+            return kind(simple[1])
+        return kind(parse_number(text, decimal, whole=whole))
+
+    return read
+
+
 def parse_number(text: str, decimal: str | None = None, *, whole: bool = False) -> Decimal:
     """The one number in `text`. `decimal` is its decimal mark, if known. Raises ValueError with the cause."""
-    if decimal != "," and (simple := _SIMPLE.fullmatch(text)) and not (whole and simple[2]):
-        return Decimal(simple[1])
     plain = text.translate(_PLAIN)
     found = list(_NUMBER.finditer(plain))
     if not found:

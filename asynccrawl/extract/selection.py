@@ -134,8 +134,8 @@ class Selection:
         if self._query is None:
             return self._found[0] if self._found else None
         for context in self._found:
-            if found := css.select(self._tree, self._tree.as_node(context), self._query, first=True):
-                return found[0]
+            if (found := css.select_first(self._tree, self._tree.as_node(context), self._query)) is not None:
+                return found
         return None
 
     def _string(self, match: Match) -> str:

@@ -1,7 +1,11 @@
-"""An element's text as a person reads it."""
+"""An element's text as a person reads it.
+
+A walk of the tree gives one string, with marks where elements shape it. String methods then lay that out, many lines at
+a call.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container
 from typing import Any, TypeAlias
 
 from selectolax.lexbor import LexborNode
@@ -13,168 +17,175 @@ UNSEEN = frozenset(
 )
 _BLOCKS = frozenset(
     "address article aside blockquote body caption center dd details dialog dir div dl dt fieldset "  # noqa: SIM905
-    "figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr html legend li listing main menu nav ol "
-    "optgroup option p pre search section summary table tbody textarea tfoot thead tr ul xmp".split()
+    "figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr html legend li main menu nav ol "
+    "optgroup option p search section summary table tbody tfoot thead tr ul".split()
 )
-_BOXES = frozenset({"button", "select", "input", "text"})
 _PREFORMATTED = frozenset({"pre", "textarea", "listing", "xmp", "script", "style"})
-_LAID_OUT = _BLOCKS | _BOXES | {"br", "td", "th"}
-_SPACE = re.compile(r"[ \t\n\r\f\xa0]+")
+
+# No parser leaves a NUL in a text.
+_LINE, _CELL, _BREAK, _PRE, _END_PRE = "\0l", "\0c", "\0b", "\0(", "\0)"
+
+# What stands before an element's content, and after it. None if it is not shown.
+_Marks: TypeAlias = tuple[str, str] | None
+_INLINE = ("", "")
+_MARKS: dict[str | None, _Marks] = {
+    **dict.fromkeys(_BLOCKS, (_LINE, _LINE)),
+    **dict.fromkeys(_PREFORMATTED, (_PRE, _END_PRE + _LINE)),
+    **dict.fromkeys(("button", "select", "input", "text"), (" ", " ")),
+    **dict.fromkeys(("td", "th"), (_CELL, "")),
+    "br": (_BREAK, ""),
+    **dict.fromkeys(UNSEEN),
+}
+# Lexbor gives a tag's number several times faster than its name. It has fixed numbers for the standard's tags, and
+# for any other an address, which means nothing on the next page.
+_marks_by_number: dict[int, _Marks] = {}
+_FIXED_NUMBERS = 1024
+# After a look at the attributes of so many elements, it pays to find the other hidden ones with a query.
+_LOOKS = 8
+
+_TURNS = re.compile(r"(\x00[b()])")
+_FIRST_CELL = re.compile(rf"{_LINE}\s*{_CELL}")
+_SPACES = re.compile("  +")
 _NOT_DISPLAYED = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.IGNORECASE)
-
-# What is inside an element: text, and each visible element as the tag that lays it out and what is inside that.
-_Inside: TypeAlias = "Iterable[str | tuple[str, _Inside]]"
-
-
-class _Lines:
-    def __init__(self, preformatted: int) -> None:
-        self.lines: list[str] = []
-        self.pieces: list[str] = []  # of the cell that is being written
-        self.cells: list[str] = []
-        self.preformatted = preformatted
-
-    def end_cell(self) -> None:
-        text = "".join(self.pieces)
-        self.cells.append(text if self.preformatted else _collapsed(text))
-        self.pieces.clear()
-
-    def end_line(self) -> bool:
-        """Whether it had any text."""
-        if not self.cells and (not self.pieces or (len(self.pieces) == 1 and self.pieces[0].isspace())):
-            self.pieces.clear()
-            return False
-        self.end_cell()
-        line = "\t".join(self.cells)
-        self.cells.clear()
-        if line := line.rstrip().lstrip("\n") if self.preformatted else line.rstrip("\t"):
-            self.lines.append(line)
-        return bool(line)
 
 
 def readable(node: Match, *, xml: bool = False) -> str:
     """Blocks on their own lines and cells apart by tabs, without what a browser does not show."""
-    if isinstance(node, str):
+    if isinstance(node, LexborNode):
+        text = only_text(node)
+        if not text:
+            text = _in_lexbor(node)
+        elif text.isprintable() and "  " not in text and text[0] != " ":
+            # Most fields are this, which no layout changes.
+            return text.rstrip()
+        preformatted = node.tag in _PREFORMATTED
+    elif isinstance(node, str):
         return "\n".join(filter(None, map(_collapsed, node.splitlines())))
-    if not isinstance(node, LexborNode):
-        return _laid_out(_in_turbohtml(node, xml), not xml and getattr(node, "tag", None) in _PREFORMATTED)
-    preformatted = node.tag in _PREFORMATTED
-    if preformatted or not is_leaf(node):
-        hidden, branching = _survey(node)
-        if branching or preformatted:
-            return _laid_out(_in_lexbor(node, hidden, branching), preformatted)
-    return _collapsed(node.text())
+    else:
+        text = _in_turbohtml(node, xml)
+        preformatted = not xml and getattr(node, "tag", None) in _PREFORMATTED
+    return _laid_out(text, preformatted) if preformatted or "\0" in text else _collapsed(text)
 
 
-def is_leaf(node: LexborNode) -> bool:
-    """Whether it holds one text and nothing else."""
-    only = node.first_child
-    return only is not None and only.is_text_node and only.next is None
-
-
-def _collapsed(text: str) -> str:
-    if text.isprintable() and "  " not in text:
-        return text.strip()
-    # `split` is many times faster than the pattern, but would also take such spaces as the ideographic one.
-    if text.replace("\n", " ").replace("\t", " ").replace("\xa0", " ").isprintable():
-        return " ".join(text.split())
-    return _SPACE.sub(" ", text).strip()
-
-
-def _laid_out(inside: _Inside, preformatted: int) -> str:
-    out = _Lines(preformatted)
-    write = out.pieces.append
-    # A stack, since a page may nest deeper than Python recurses.
-    stack = [("", iter(inside))]
-    first_cell = True
-    while stack:
-        for child in stack[-1][1]:
-            if isinstance(child, str):
-                write(child)
-                continue
-            tag, inside = child
-            if tag in _BLOCKS:
-                out.end_line()
-                out.preformatted += tag in _PREFORMATTED
-                first_cell = True
-            elif tag == "br":
-                if not out.end_line() and out.lines and out.lines[-1]:
-                    out.lines.append("")
-                continue
-            elif tag in ("td", "th"):
-                if not first_cell:
-                    out.end_cell()
-                first_cell = False
-            elif tag in _BOXES:
-                write(" ")
-            stack.append((tag, iter(inside)))
-            break
-        else:
-            tag = stack.pop()[0]
-            if tag in _BLOCKS:
-                out.end_line()
-                out.preformatted -= tag in _PREFORMATTED
-                first_cell = True
-            elif tag in _BOXES:
-                write(" ")
-    out.end_line()
-    return "\n".join(out.lines).rstrip("\n")
+def only_text(node: LexborNode) -> str | None:
+    """The one text that it holds, if it holds nothing else."""
+    child = node.first_child
+    return None if child is None or child.next is not None else child.text_content
 
 
 def is_hidden(hidden: bool, style: str | None) -> bool:
     return hidden or (style is not None and _NOT_DISPLAYED.search(style) is not None)
 
 
-def _survey(root: LexborNode) -> tuple[set[int], set[int]]:
-    """Under `root`: the elements that are not shown, and those with something inside that is laid out or not shown.
-
-    Any other element holds running text alone, which Lexbor gives in one call.
-    """
-    inside = [node for node in root.traverse() if node.is_element_node][1:]
-    # A query is quicker than a look at each element's attributes, once there are enough to pay for parsing it.
-    styled = inside if len(inside) < 8 else lexbor.engine.find("[hidden],[style]", root)
-    marked, unseen = [], []
-    for node in inside:
-        if (tag := node.tag) in _LAID_OUT:
-            marked.append(node)
-        elif tag in UNSEEN:
-            unseen.append(node)
-    for node in styled:
-        if is_hidden("hidden" in (attributes := node.attrs), attributes.get("style")) and node.mem_id != root.mem_id:
-            unseen.append(node)
-    if not (marked or unseen):
-        return set(), set()
-    branching = {root.mem_id}
-    for node in marked + unseen:
-        above = node.parent
-        while above is not None and above.mem_id not in branching:
-            branching.add(above.mem_id)
-            above = above.parent
-    return {node.mem_id for node in unseen}, branching
+def _collapsed(text: str) -> str:
+    text = _spaced(text).strip()
+    return _SPACES.sub(" ", text) if "  " in text else text
 
 
-def _in_lexbor(node: LexborNode, hidden: set[int], branching: set[int]) -> Iterator[Any]:
-    for child in node.iter(include_text=True):
-        if child.is_text_node:
-            yield child.text_content or ""
-        elif child.is_element_node and (identity := child.mem_id) not in hidden:
-            if identity in branching:
-                yield child.tag, _in_lexbor(child, hidden, branching)
-            elif (tag := child.tag) in _LAID_OUT:
-                yield tag, (child.text(),)
+def _spaced(text: str) -> str:
+    """Other spaces, such as the ideographic one, are kept."""
+    return text.replace("\n", " ").replace("\t", " ").replace("\xa0", " ").replace("\r", " ").replace("\f", " ")
+
+
+def _laid_out(marked: str, preformatted: int) -> str:
+    out: list[str] = []
+    parts = _TURNS.split(_LINE + marked)
+    for text, turn in zip(parts[::2], [*parts[1::2], ""], strict=True):
+        lines = _preformatted_lines(text) if preformatted else _flowing_lines(text)
+        if block := "\n".join(filter(None, lines)):
+            out.append(block if preformatted else _SPACES.sub(" ", block))
+        if turn != _BREAK:
+            preformatted += 1 if turn == _PRE else -1
+        elif not lines[-1] and out and out[-1]:
+            out.append("")
+    return "\n".join(out).rstrip("\n")
+
+
+def _flowing_lines(text: str) -> list[str]:
+    text = _spaced(text)
+    if _CELL not in text:
+        return list(map(str.strip, text.split(_LINE)))
+    lines = _FIRST_CELL.sub(_LINE, text).split(_LINE)
+    return [_row(line) if "\0" in line else line.strip() for line in lines]
+
+
+def _row(line: str) -> str:
+    return "\t".join(map(str.strip, line.split(_CELL))).rstrip("\t")
+
+
+def _preformatted_lines(text: str) -> list[str]:
+    return [line.rstrip().lstrip("\n") for line in _FIRST_CELL.sub(_LINE, text).replace(_CELL, "\t").split(_LINE)]
+
+
+def _in_lexbor(root: LexborNode) -> str:
+    pieces = []
+    looks = _LOOKS
+    hidden: Container[int] = ()
+    # A stack, since a page may nest deeper than Python recurses.
+    above: list[tuple[LexborNode, str]] = []
+    node = root.first_child
+    while True:
+        while node is not None:
+            if (text := node.text_content) is not None:
+                pieces.append(text)
             else:
-                yield child.text()
+                try:
+                    marks = _marks_by_number[node.tag_id]
+                except KeyError:
+                    marks = _marks_of(node)
+                if looks:
+                    if _hides(node):
+                        marks = None
+                    if not (looks := looks - 1):
+                        hidden = {one.mem_id for one in lexbor.engine.find("[hidden],[style]", root) if _hides(one)}
+                elif hidden and node.mem_id in hidden:
+                    marks = None
+                if marks is not None:
+                    pieces.append(marks[0])
+                    above.append((node, marks[1]))
+                    node = node.first_child
+                    continue
+            node = node.next
+        if not above:
+            return "".join(pieces)
+        node, after = above.pop()
+        pieces.append(after)
+        node = node.next
 
 
-def _in_turbohtml(node: Any, xml: bool) -> Iterator[Any]:
+def _marks_of(node: LexborNode) -> _Marks:
+    marks = _MARKS.get(node.tag, _INLINE)
+    if node.tag_id < _FIXED_NUMBERS:
+        _marks_by_number[node.tag_id] = marks
+    return marks
+
+
+def _hides(node: LexborNode) -> bool:
+    attributes = node.attributes
+    return bool(attributes) and is_hidden("hidden" in attributes, attributes.get("style"))
+
+
+def _in_turbohtml(root: Any, xml: bool) -> str:
     from turbohtml import Element, Text
 
-    # XML has no layout: an element is a line of its own unless it stands among text.
-    mixed = xml and any(isinstance(inner, Text) and inner.data.strip() for inner in node)
-    for inner in node:
-        if isinstance(inner, Text):
-            yield inner.data
-        elif isinstance(inner, Element):
-            if xml:
-                yield "span" if mixed else "div", _in_turbohtml(inner, xml)
-            elif inner.tag not in UNSEEN and not is_hidden("hidden" in inner.attrs, inner.attr("style")):
-                yield inner.tag, _in_turbohtml(inner, xml)
+    def is_mixed(node: Any) -> bool:
+        return xml and any(isinstance(inner, Text) and inner.data.strip() for inner in node)
+
+    pieces = []
+    above = [(iter(root), "", is_mixed(root))]
+    while above:
+        children, after, mixed = above[-1]
+        for node in children:
+            if isinstance(node, Text):
+                pieces.append(node.data)
+            elif isinstance(node, Element):
+                # XML has no layout: an element is a line of its own unless it stands among text.
+                marks = _MARKS.get(("span" if mixed else "div") if xml else node.tag, _INLINE)
+                if marks is not None and (xml or not is_hidden("hidden" in node.attrs, node.attr("style"))):
+                    pieces.append(marks[0])
+                    above.append((iter(node), marks[1], is_mixed(node)))
+                    break
+        else:
+            pieces.append(after)
+            above.pop()
+    return "".join(pieces)

@@ -43,6 +43,7 @@ def for_lexbor(source: str, scope: str) -> dict[str, Any]:
             "own_text": ending == "text()" and not deep,
             "all_text": ending == "text()" and deep,
             "attribute": attribute,
+            "of_any": attribute is not None and selectors == ["*"],
         }
     except (_NeedsXPath, cssselect.SelectorError):
         to_xpath(source, xml=False)

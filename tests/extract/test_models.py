@@ -7,7 +7,7 @@ import pytest
 
 from asynccrawl import FieldError, Page, SelectorError, pick
 from asynccrawl.extract.dates import parse_datetime
-from asynccrawl.extract.numbers import parse_number
+from asynccrawl.extract.numbers import number_reader, parse_number
 from tests.support import run_python
 
 
@@ -193,13 +193,13 @@ def outcome(function, *arguments, **keywords):
 
 def test_the_short_cuts_for_numbers_and_dates_agree_with_the_long_way():
     # A leading space keeps a text off the short cut.
-    for sign, digits, mark, whole in itertools.product(
+    for sign, digits, mark, kind in itertools.product(
         ["", "$", "¥"],
         ["0", "007", "12", "1234", "1.5", "1.50", "2.00", "1.234", "1."],
         [None, ".", ","],
-        [False, True],
+        [int, float, Decimal],
     ):
-        short, long = (outcome(parse_number, space + sign + digits, mark, whole=whole) for space in ("", " "))
+        short, long = (outcome(number_reader(kind, mark), space + sign + digits) for space in ("", " "))
         assert short == long
     days = ["2024-02-29", "2023-02-29", "1999-13-01"]
     times = ["T10:30", "T00:00:59", "T24:00:00", "T23:59:60", "T10:30:00.5", "T10:30:00.123456789"]

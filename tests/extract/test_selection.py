@@ -179,3 +179,9 @@ def test_an_svgs_attributes_keep_their_prefixes(selector, found):
     assert Page.from_html(html).css(selector).getall() == found
     assert Page.from_html(html).css(selector).get() == found[0]
     assert Page.from_html(html).css("div").css(selector).getall() == found
+
+
+@pytest.mark.parametrize("own", ["", "title", "title=''", "title=a"])
+def test_the_first_attribute_is_the_first_of_all(own):
+    titles = Page.from_html(f"<p {own}><b title=b></b>").css("p").css
+    assert titles("::attr(title)").get() == titles("::attr(title)").getall()[0]

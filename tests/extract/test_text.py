@@ -12,6 +12,10 @@ from asynccrawl import Page
         ("<table><tr><td>a<td><td>b<tr><th>c<td>d</table>", "a\t\tb\nc\td"),
         ("<p>run</p><pre>\nif a:\n    <b>b</b>()\n</pre>done", "run\nif a:\n    b()\ndone"),
         ("<button>Yes</button><button>No</button><select><option>a<option>b</select>", "Yes No\na\nb"),
+        ("<table><tr><td><p>a</p>b<td>c<br><td>d<tr> <td> <td>e</table>", "a\nb\tc\n\td\n\te"),
+        ("<pre> a<br><br>b<div> c </div></pre> d  e<pre>f<pre> g</pre> h</pre>", " a\n\nb\n c\nd e\nf\n g\n h"),
+        ("<i>a</i><i hidden>b</i>" * 9 + "<i style='display:none'>c</i><i style=x>d</i>", "a" * 9 + "d"),
+        ("a\0l&#0;l<svg><![CDATA[\0c]]></svg>", "al\ufffdl\ufffdc"),
         ("a<br><br><br>b", "a\n\nb"),
         ("<b>a <i> b</i></b>\u3000c\t&nbsp;d<!--e-->", "a b\u3000c d"),
         ("<span>a<i>b<u hidden>c</u></i>d<i><br>e</i></span>", "abd\ne"),
@@ -23,6 +27,19 @@ from asynccrawl import Page
 def test_text_reads_as_a_person_does(html, expected):
     page = Page.from_html(f"<body>{html}")
     assert page.css("body").text() == page.xpath("//body").text() == expected
+
+
+@pytest.mark.parametrize("tag", ["p", "pre"])
+@pytest.mark.parametrize("text", ["a b", " a", "a ", "a  b", "a\nb", "a&nbsp;", "\u3000a", " "])
+def test_a_lone_text_reads_as_one_among_others_does(tag, text):
+    lone, other = Page.from_html(f"<{tag}>{text}</{tag}><{tag}>{text}<!----></{tag}>").css(tag)
+    assert lone.text() == other.text()
+
+
+def test_tags_outside_the_standard_are_not_mixed_up_between_pages():
+    for _ in range(20):
+        for tag, expected in (("metadata", "ac"), ("x-custom", "abc"), ("text", "a b c")):
+            assert Page.from_html(f"<body>a<{tag}>b</{tag}>c").css("body").text() == expected
 
 
 def test_an_unseen_element_has_text_when_it_is_asked_for():
