@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from datetime import date, datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -14,6 +15,9 @@ import msgspec
 from .kinds import JSON_KINDS, hints_for
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None), date, datetime, Decimal})
+_OWN_COPYING = frozenset(
+    {"__slots__", "__new__", "__copy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__"}
+)
 _TAB, _LINE_FEED = b"\t\n"
 _need_no_hints = frozenset({*JSON_KINDS, type(None)}).issuperset
 
@@ -31,7 +35,7 @@ def check_item(item: object) -> None:
 
 def snapshot(value: Any) -> Any:
     """A copy that later changes do not reach, since processors often fill one dict again for each row."""
-    kind = type(value)
+    kind: type = type(value)
     if kind is dict:
         return {key: inner if type(inner) in _ATOMS else snapshot(inner) for key, inner in value.items()}
     if kind is list:
@@ -40,13 +44,25 @@ def snapshot(value: Any) -> Any:
         if isinstance(value, Mapping):
             return dict(value)  # as `page.headers` is
         raise TypeError("An item holds a Selection; call .get(), .getall() or .text() on it")
-    if dataclasses.is_dataclass(value):
+    if not hasattr(kind, "__dataclass_fields__"):
+        return copy.deepcopy(value)
+    names, is_its_dict = _shape(kind)
+    if is_its_dict:
+        duplicate: Any = object.__new__(kind)
+        duplicate.__dict__.update(value.__dict__)
+    else:
         duplicate = copy.copy(value)
-        for field in dataclasses.fields(value):
-            if type(inner := getattr(value, field.name)) not in _ATOMS:
-                object.__setattr__(duplicate, field.name, snapshot(inner))
-        return duplicate
-    return copy.deepcopy(value)
+    for name in names:
+        if type(inner := getattr(value, name)) not in _ATOMS:
+            object.__setattr__(duplicate, name, snapshot(inner))
+    return duplicate
+
+
+@lru_cache(256)
+def _shape(model: type) -> tuple[list[str], bool]:
+    """A dataclass's fields, and whether the slower `copy.copy` would take its `__dict__` and no more."""
+    is_its_dict = all(_OWN_COPYING.isdisjoint(vars(base)) for base in model.__mro__[:-1])
+    return [field.name for field in dataclasses.fields(model)], is_its_dict
 
 
 def _plain(value: Any) -> Any:

@@ -57,9 +57,15 @@ def hints_for(item: Any) -> bytes:
     if isinstance(item, dict):
         return _hints(None, tuple(item), tuple(map(type, item.values())))
     model: type = type(item)
+    names, attributes = _names(model)
+    types: list[type] = [type(getattr(item, attribute, None)) for attribute in attributes]
+    return _hints(model, names, tuple(types))
+
+
+@lru_cache(256)
+def _names(model: type) -> tuple[tuple[str, ...], list[str]]:
     fields = _fields(model)
-    types: list[type] = [type(getattr(item, attribute, None)) for attribute, _ in fields.values()]
-    return _hints(model, tuple(fields), tuple(types))
+    return tuple(fields), [attribute for attribute, _ in fields.values()]
 
 
 @lru_cache(1024)

@@ -1,3 +1,4 @@
+import dataclasses
 from datetime import date
 
 import pytest
@@ -53,6 +54,23 @@ def test_an_item_is_taken_as_it_is_when_emitted():
         row["tags"].append(n)
         page.emit(row)
     assert page.items == [{"tags": [1], "n": 1}, {"tags": [1, 2], "n": 2}]
+
+
+@pytest.mark.parametrize("options", [{}, {"frozen": True}, {"slots": True}])
+def test_a_dataclass_is_taken_as_it_is_when_emitted(options):
+    model = dataclasses.make_dataclass("Row", ["n", "tags"], **options)
+    page, row = page_of(), model(1, ["a"])
+    page.emit(row)
+    row.tags.append("b")
+    object.__setattr__(row, "n", 2)
+    assert page.items == [model(1, ["a"])]
+
+
+def test_a_dataclass_that_copies_itself_is_left_to():
+    model = dataclasses.make_dataclass("Row", ["n"], namespace={"__copy__": lambda row: model(row.n + 1)})
+    page = page_of()
+    page.emit(model(1))
+    assert page.items == [model(2)]
 
 
 @pytest.mark.parametrize("item", ["text", [{"a": 1}], None])
