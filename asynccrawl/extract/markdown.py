@@ -1,7 +1,7 @@
 """Elements as Markdown."""
 
 import copy
-from functools import partial
+from functools import cache
 
 import turbohtml
 
@@ -23,6 +23,9 @@ def to_markdown(tree: Tree, node: turbohtml.Node) -> str:
     for inner in element.select("[hidden], [style]"):
         if is_hidden("hidden" in inner.attrs, inner.attr("style")):
             inner.extract()
-    holder = turbohtml.Element("div", children=[element])
-    holder.rewrite_links(partial(resolve, base=tree.base_url(), encoding=tree.encoding))
-    return holder.to_markdown(_OPTIONS).strip("\n")
+    base, encoding = tree.base_url(), tree.encoding
+    # An outermost link or emphasis would lose its marks. Wrapping costs a second copy, which `<html>` can spare.
+    if element.tag != "html":
+        element = turbohtml.Element("div", children=[element])
+    element.rewrite_links(cache(lambda link: resolve(link, base, encoding)))
+    return element.to_markdown(_OPTIONS).strip("\n")
