@@ -2,11 +2,13 @@
 
 import html
 import re
-
-import turbohtml
+from typing import TYPE_CHECKING
 
 from ..redact import redact
 from .errors import MarkupError
+
+if TYPE_CHECKING:
+    import turbohtml
 
 _PROLOG_END = re.compile(r"<[^!?]")
 _DECLARED = re.compile(r"""<!ENTITY\s+([\w.:-]+)\s+(?:"([^"]{0,256})"|'([^']{0,256})')\s*>""")
@@ -14,7 +16,9 @@ _REFERENCE = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|&(?:(#?[\
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def parse_xml(text: str, url: str) -> turbohtml.Document:
+def parse_xml(text: str, url: str) -> "turbohtml.Document":
+    import turbohtml
+
     try:
         document = turbohtml.parse_xml(text)
     except turbohtml.HTMLParseError:

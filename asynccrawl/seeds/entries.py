@@ -41,6 +41,8 @@ class Template:
             raise ValueError("it holds several URLs; give each its own line")
         if not (extra or self._fields):
             return Request.restore(checked_url(url), 0, None)
+        if extra and not self._given and _is_plain_text(extra):
+            return Request.restore(checked_url(url), 0, {"_extra": dict(extra)})
         fields: dict[str, Any] = self._given | {"extra": {**self._fields.get("_extra", {}), **(extra or {})}}
         return Request(checked_url(url), **fields)
 
@@ -76,6 +78,11 @@ class Template:
             raise ValueError(f"it is not one JSON value on one line ({error.msg}, at column {error.colno})") from None
         except RecursionError:
             raise ValueError("it is nested too deeply") from None
+
+
+def _is_plain_text(extra: Mapping[str, Any]) -> bool:
+    """Then any store can hold it, and `Request`'s checks, which cost more than the rest of a seed, have no work."""
+    return all(type(name) is str and type(text) is str and text.isprintable() for name, text in extra.items())
 
 
 def found(url: str, source: str, fields: dict[str, Any]) -> Found:

@@ -49,7 +49,7 @@ class Feed:
                 extra = {"title": entry.title, "date": moment and moment.isoformat()}
                 request = self._template.link(entry.url, self._url, extra)
             except ValueError as error:
-                await crawl.fail(f"{redact(self._url)} {entry.place}", str(error))
+                await crawl.fail(f"{redact(self._url)} {await listing.place_of(entry)}", str(error))
             else:
                 yield request
         if listing.fault:

@@ -4,11 +4,15 @@ import gzip
 import io
 import re
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from functools import partial
+from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from msgspec import Struct
 from w3lib.encoding import html_to_unicode
 
 from ..disk import in_thread
@@ -31,10 +35,10 @@ _RSS_VERSION = re.compile(r"""<rss\b(?:([^<>]*?)\sversion\s*=\s*["'][^"'<>]*["']
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 
 
-class Entry(NamedTuple):
+class Entry(Struct, gc=False):
     url: str
     date: str | None
-    place: str  # where a person would look for it
+    number: int  # of its line in a text, or among the entries of XML
     title: str | None = None
 
 
@@ -43,6 +47,17 @@ class Listing:
     entries: list[Entry] = field(default_factory=list)
     is_index: bool = False
     fault: str | None = None  # why the entries may not be all
+    unit: str = "line"
+    find_lines: Callable[[], list[int]] | None = None
+    _lines: list[int] | None = None
+
+    async def place_of(self, entry: Entry) -> str:
+        """Where a person would look for it. A sitemap is parsed again for that, since few have a bad entry."""
+        if self.find_lines is None:
+            return f"{self.unit} {entry.number}"
+        if self._lines is None:
+            self._lines = await in_thread(self.find_lines)
+        return f"line {self._lines[entry.number]}"
 
 
 async def read_listing(page: Page) -> Listing | None:
@@ -65,7 +80,7 @@ def _read(page: Page) -> Listing | None:
     text = page.text if body is page.body else html_to_unicode(None, body + b"\n")[1]
     if text.lstrip(BLANKS)[:8].lower().startswith(("http://", "https://")):
         lines = enumerate((line[1].strip(BLANKS) for line in _LINE.finditer(text)), 1)
-        return Listing([Entry(line, None, f"line {number}") for number, line in lines if line])
+        return Listing([Entry(line, None, number) for number, line in lines if line])
     root = next((tag for tag in _ROOT.finditer(text, 0, 2**16) if tag[1]), None)
     if root is None or root[1].lower() not in ("urlset", "sitemapindex", "rss", "feed", "rdf"):
         return None
@@ -91,65 +106,102 @@ def _inflated(body: bytes) -> bytes:
 
 
 def _sitemap(text: str, lines_above: int, url: str) -> Listing:
-    listing = _SitemapParser(lines_above, url).parse(text)
+    listing = _parse_sitemap(text, lines_above, url)
     if listing.fault and text.count("&") <= _MOST_MENDED:
-        return _SitemapParser(lines_above, url).parse(mended(text))
+        return _parse_sitemap(mended(text), lines_above, url)
     return listing
 
 
-class _SitemapParser:
+def _parse_sitemap(text: str, lines_above: int, url: str) -> Listing:
+    """The tree is built in C, and emptied after each slice. `XMLParser` would refuse a prefix that is not declared."""
+    listing = Listing(find_lines=partial(_lines_of_entries, text, lines_above))
+    builder, parser = TreeBuilder(), expat.ParserCreate(intern=None)
+    document, count = builder.start("", {}), 0
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.CharacterDataHandler = builder.data
+    try:
+        for piece in _slices(text):
+            parser.Parse(piece, not piece)
+            for root in document:
+                # The last entry may still be open.
+                listing.entries += _entries(ended := root[:-1], count, url)
+                count += len(ended)
+                _prune(root)
+    except expat.ExpatError as error:
+        line = lines_above + error.lineno
+        listing.fault = f"it is not well-formed XML from line {line} on ({expat.ErrorString(error.code)})"
+    # This lands in whatever is still open, so the last child of a root that is open is never a whole entry.
+    builder.start("", {})
+    root, is_closed = document[0], len(document) > 1
+    listing.entries += _entries(root[:] if is_closed else root[:-1], count, url)
+    listing.is_index = root.tag.lower().endswith("sitemapindex")
+    # What a cache or a plug-in has added below the root costs no entry.
+    if listing.fault and is_closed and "<loc>" not in text.partition("</urlset>")[2]:
+        listing.fault = None
+    return listing
+
+
+def _slices(text: str) -> Iterator[str]:
+    """The last is empty."""
+    return (text[start : start + _SLICE] for start in range(0, len(text) + _SLICE, _SLICE))
+
+
+def _entries(elements: list[Element], first_number: int, base: str) -> Iterator[Entry]:
     """Takes `loc` and `lastmod` only from right under an entry and with its prefix, which leaves out `image:loc`."""
+    tag = loc = lastmod = None
+    for number, element in enumerate(elements, first_number):
+        if element.tag != tag:
+            tag = element.tag
+            loc, lastmod = _parts_of(tag)
+        if loc is None:
+            continue
+        url = date = None
+        for part in element:
+            name = part.tag
+            while len(part):
+                part = part[-1]
+            if name == loc and url is None:
+                url = (part.text or "").strip(BLANKS)
+            elif name == lastmod and date is None:
+                date = (part.text or "").strip(BLANKS)
+        if url and url[0] == "/":
+            url = absolute(url, base) or url
+        yield Entry(url or "", date or None, number)
 
-    def __init__(self, lines_above: int, url: str) -> None:
-        self._lines_above = lines_above
-        self._url = url
-        self._listing = Listing()
-        self._depth = self._line = 0
-        self._prefix = ""
-        self._closed = False
-        self._values: dict[str, str] = {}
-        self._text: list[str] = []
-        self._parser = parser = expat.ParserCreate()
-        parser.buffer_text = True
-        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
-        parser.CharacterDataHandler = self._text.append
 
-    def parse(self, text: str) -> Listing:
-        try:
-            for start in range(0, len(text), _SLICE):
-                self._parser.Parse(text[start : start + _SLICE])
-            self._parser.Parse("", True)
-        except expat.ExpatError as error:
-            # What a cache or a plug-in has added below the root costs no entry.
-            if not self._closed or "<loc>" in text.partition("</urlset>")[2]:
-                line = self._lines_above + error.lineno
-                self._listing.fault = f"it is not well-formed XML from line {line} on ({expat.ErrorString(error.code)})"
-        finally:
-            # The handlers make a cycle, which would keep the entries until the next full collection.
-            del self._parser
-        return self._listing
+def _parts_of(tag: str) -> tuple[str, str] | tuple[None, None]:
+    prefix = tag[: tag.find(":") + 1]
+    return (prefix + "loc", prefix + "lastmod") if tag.removeprefix(prefix) in ("url", "sitemap") else (None, None)
 
-    def _start(self, name: str, attributes: dict[str, str]) -> None:
-        self._depth += 1
-        self._text.clear()
-        if self._depth == 1:
-            self._listing.is_index = name.lower().endswith("sitemapindex")
-        elif self._depth == 2:
-            self._prefix, self._values = name[: name.find(":") + 1], {}
-            self._line = self._lines_above + self._parser.CurrentLineNumber
-        elif self._depth > _MOST_DEPTH:
-            raise ValueError("it is nested far deeper than a sitemap is")
 
-    def _end(self, name: str) -> None:
-        if self._depth == 3:
-            self._values.setdefault(name, "".join(self._text).strip(BLANKS))
-        elif self._depth == 2 and name.removeprefix(self._prefix) in ("url", "sitemap"):
-            url, date = self._values.get(self._prefix + "loc", ""), self._values.get(self._prefix + "lastmod")
-            if url.startswith("/"):
-                url = absolute(url, self._url) or url
-            self._listing.entries.append(Entry(url, date or None, f"line {self._line}"))
-        self._depth -= 1
-        self._closed = not self._depth
+def _prune(root: Element) -> None:
+    """Keep only what may still be open, and the last entry's own values, so that no shape of XML can fill memory."""
+    element = root
+    for depth in range(_MOST_DEPTH):
+        if not len(element):
+            return
+        wanted = _parts_of(element.tag) if depth == 1 else ()
+        element[:-1] = [*{part.tag: part for part in reversed(element[:-1]) if part.tag in wanted}.values()]
+        element = element[-1]
+    raise ValueError("it is nested far deeper than a sitemap is")
+
+
+def _lines_of_entries(text: str, lines_above: int) -> list[int]:
+    parser, depth = expat.ParserCreate(), 0
+    lines: list[int] = []
+
+    def step(change: int, *_: object) -> None:
+        nonlocal depth
+        depth += change
+        if (depth, change) == (2, 1):
+            lines.append(lines_above + parser.CurrentLineNumber)
+
+    parser.StartElementHandler, parser.EndElementHandler = partial(step, 1), partial(step, -1)
+    with suppress(expat.ExpatError):
+        for piece in _slices(text):
+            parser.Parse(piece, not piece)
+    return lines
 
 
 def _feed(text: str, url: str) -> Listing | None:
@@ -161,8 +213,8 @@ def _feed(text: str, url: str) -> Listing | None:
     if parsed is None:
         return None
     entries = [
-        Entry(absolute(entry.link, url) or entry.link, entry.published or entry.updated, f"entry {number}", entry.title)
+        Entry(absolute(entry.link, url) or entry.link, entry.published or entry.updated, number, entry.title)
         for number, entry in enumerate(parsed.entries, 1)
         if entry.link
     ]
-    return Listing(entries)
+    return Listing(entries, unit="entry")

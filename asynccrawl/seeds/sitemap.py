@@ -137,12 +137,12 @@ class _Walk:
         for count, entry in enumerate(listing.entries, 1):
             if count % 256 == 0:
                 await asyncio.sleep(0)
-            if self._is_too_old(entry.date):
+            if self._since and entry.date and _is_older(entry.date, self._since):
                 continue
             try:
                 request = self._template.link(entry.url, self._url, {"lastmod": entry.date} if entry.date else None)
             except ValueError as error:
-                await self._crawl.fail(f"{redact(url)} {entry.place}", str(error))
+                await self._crawl.fail(f"{redact(url)} {await listing.place_of(entry)}", str(error))
                 continue
             if listing.is_index:
                 children.append(request.url)
@@ -152,13 +152,21 @@ class _Walk:
         if listing.fault:
             await self._crawl.fail(url, listing.fault)
 
-    def _is_too_old(self, lastmod: str | None) -> bool:
-        """In doubt a page is kept: a date with no time stands for the end of its day."""
-        if self._since is None or lastmod is None or (moment := moment_of(lastmod)) is None:
-            return False
-        if moment.tzinfo is None and ":" not in lastmod:
-            moment = datetime.combine(moment, time.max)
-        return _aware(moment) < self._since
+
+def _is_older(lastmod: str, since: datetime) -> bool:
+    """In doubt a page is kept: a date with no time stands for the end of its day."""
+    try:
+        # The protocol's own two forms, in a third of the time. Year 1 is how some programs write "unknown".
+        exact = datetime.fromisoformat(lastmod + "T23:59:59.999999Z" if len(lastmod) == 10 else lastmod)
+        if exact.tzinfo and lastmod[0] != "0" and lastmod[10:11] in ("", "T"):
+            return exact < since
+    except ValueError:
+        pass
+    if (moment := moment_of(lastmod)) is None:
+        return False
+    if moment.tzinfo is None and ":" not in lastmod:
+        moment = datetime.combine(moment, time.max)
+    return _aware(moment) < since
 
 
 def _aware(moment: datetime) -> datetime:

@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from asynccrawl import CrawlState, SeedError, SeedFile, Spider
+from asynccrawl import CrawlState, Request, SeedError, SeedFile, Spider
+from asynccrawl.seeds.entries import Template
 from tests.support import Collected, crawl, emit_and_follow, run_python, until
 
 A, B = "https://a.test/1", "https://b.test/2?x=1,2"
@@ -202,3 +203,10 @@ async def test_a_state_gets_every_good_line_of_files_that_have_bad_ones(tmp_path
 def test_only_an_encoding_of_text_is_taken(encoding):
     with pytest.raises(ValueError, match="encoding must name an encoding"):
         SeedFile("-", encoding=encoding)
+
+
+def test_plain_text_in_extra_gives_the_request_that_the_checks_would():
+    url, extra = "https://a.test/", {"section": "é 中", "": ""}
+    assert Template({}).request(url, extra) == Request(url, extra=extra)
+    with pytest.raises(ValueError, match="cannot be stored"):
+        Template({}).request(url, {"name": "\ud800"})

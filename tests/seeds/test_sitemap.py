@@ -1,12 +1,14 @@
 import asyncio
 import gzip
 import threading
+import tracemalloc
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from aiohttp import web
 
-from asynccrawl import SeedError, Site, Sitemap, Spider
+from asynccrawl import Page, SeedError, Site, Sitemap, Spider
+from asynccrawl.seeds import listing, sitemap
 from tests.support import HASTY, Collected, crawl, emit_and_follow, until
 
 HEAD = '<?xml version="1.0" encoding="UTF-8"?>\n'
@@ -106,6 +108,40 @@ async def test_since_leaves_out_only_what_is_known_to_be_older(serve, since):
     ]
     assert found[0].extra == {"lastmod": "2026-03-01"}
     assert "/stale" not in server.paths
+
+
+@pytest.mark.parametrize("zone", ["", "Z", "+02:00", "-05:00"])
+@pytest.mark.parametrize("clock", ["", "T11:59", "T12:00:00", "T13:30:00.5", " 07:00"])
+@pytest.mark.parametrize("day", ["2026-02-28", "2026-03-01", "2026-02-30", "0001-01-01"])
+def test_the_short_cut_for_lastmod_agrees_with_the_long_way(day, clock, zone):
+    # A leading space keeps a text off the short cut.
+    since, lastmod = datetime(2026, 3, 1, 12, tzinfo=UTC), day + clock + zone
+    assert sitemap._is_older(lastmod, since) == sitemap._is_older(" " + lastmod, since)
+
+
+@pytest.mark.parametrize("size", [1, 7, 50, 2**15])
+async def test_a_sitemap_reads_alike_wherever_its_slices_end(monkeypatch, size):
+    monkeypatch.setattr(listing, "_SLICE", size)
+    xml = (
+        "<urlset>\n<url><loc>a</loc><x/><loc>no</loc><x><loc>no</loc></x><lastmod>1</lastmod><x/></url>\n"
+        "<other><loc>no</loc></other>\n<url/>\n\n<url><loc>b</loc></url><url><loc>cut</loc>"
+    )
+    read = await listing.read_listing(Page.from_html(xml))
+    found = [(entry.url, entry.date, await read.place_of(entry)) for entry in read.entries]
+    assert found == [("a", "1", "line 2"), ("", None, "line 4"), ("b", None, "line 6")]
+    assert "not well-formed" in read.fault
+
+
+async def test_an_entry_with_no_end_of_children_does_not_fill_memory():
+    page = Page.from_html("<urlset><url><loc>a</loc>" + "<x/>" * 200_000 + "</url></urlset>")
+    tracemalloc.start()
+    try:
+        read = await listing.read_listing(page)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert [entry.url for entry in read.entries] == ["a"]
+    assert peak < 8e6
 
 
 async def test_since_may_be_a_date_or_a_span(serve):
