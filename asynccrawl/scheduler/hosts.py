@@ -40,6 +40,8 @@ class Hosts:
         self._hosts: dict[str, Host] = {}
         # Tickets that a host no longer holds are skipped as they come up.
         self._ready: list[Ticket] = []
+        # Hosts that are owed a ticket. Issuing waits for `best`, since a busy host changes many times before that.
+        self._changed: dict[str, Host] = {}
         self._timers: list[tuple[float, str]] = []
 
     def __len__(self) -> int:
@@ -93,13 +95,20 @@ class Hosts:
 
     def best(self) -> Host | None:
         """The ready host with the best ticket."""
-        ready = self._ready
-        while ready:
-            host = self._hosts.get(ready[0][3])
-            if host is not None and host.ticket is ready[0]:
-                return host
+        ready, changed = self._ready, self._changed
+        while ready and ((host := self._hosts.get(ready[0][3])) is None or host.ticket is not ready[0]):
             heappop(ready)
-        return None
+        if not ready and len(changed) == 1:
+            # With nobody to compete with, it needs no ticket.
+            (host,) = changed.values()
+            return host
+        for host in changed.values():
+            host.ticket = (self._lane_of(host.head), host.active, host.head, host.name)
+            heappush(ready, host.ticket)
+        changed.clear()
+        if len(ready) > 2 * len(self._hosts) + _SPARE_TICKETS:
+            ready[:] = sorted(host.ticket for host in self._hosts.values() if host.ticket)
+        return self._hosts[ready[0][3]] if ready else None
 
     def take(self, host: Host, lease: int, head: Any) -> bool:
         """Give a slot to `lease`, leaving `head` first in line. Returns whether the lease gates the host."""
@@ -134,17 +143,13 @@ class Hosts:
             self._review(host)
 
     def _review(self, host: Host) -> None:
-        if host.head is None:
-            host.ticket = None
-            if not host.active and not host.timed:
-                del self._hosts[host.name]
-        elif not _has_room(host):
-            host.ticket = None
-        elif host.ticket is None or host.ticket[2] is not host.head or host.ticket[1] != host.active:
-            host.ticket = (self._lane_of(host.head), host.active, host.head, host.name)
-            heappush(self._ready, host.ticket)
-            if len(self._ready) > 2 * len(self._hosts) + _SPARE_TICKETS:
-                self._ready[:] = sorted(other.ticket for other in self._hosts.values() if other.ticket)
+        host.ticket = None
+        if host.head is not None and _has_room(host):
+            self._changed[host.name] = host
+            return
+        self._changed.pop(host.name, None)
+        if host.head is None and not host.active and not host.timed:
+            del self._hosts[host.name]
 
 
 def _has_room(host: Host) -> bool:
