@@ -70,7 +70,7 @@ class AutoWorker:
         self._place = place
         self._live = live
         self._timeout = timeout
-        self._thread = ThreadWorker(processor, live, timeout, None)
+        self._thread = ThreadWorker(processor, live, timeout)
         self._process: ProcessWorker | None = None
         self._ready = asyncio.Event()
         self._moving: asyncio.Task[None] | None = None

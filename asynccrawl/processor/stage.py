@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from time import monotonic
@@ -11,6 +12,7 @@ from ..job import Download, Lease, Processed
 from .loop import Fetch, LoopWorker
 from .shipping import ship_processor
 from .threads import RemoteWorker, ThreadWorker
+from .turn import Turn
 from .work import Processor, is_async, keep_heap_warm
 
 ExecutorChoice = Literal["thread", "process", "auto"] | Executor
@@ -46,7 +48,8 @@ def make_workers(
     if is_async(processor):
         return [LoopWorker(processor, live, timeout, fetch) for _ in range(count or concurrency)]
     if executor == "thread" or (executor == "auto" and (os.name != "posix" or cpu_count() == 1)):
-        return [ThreadWorker(processor, live, timeout, None) for _ in range(count or 2)]
+        turn = Turn() if count is None and getattr(sys, "_is_gil_enabled", lambda: True)() else None
+        return [ThreadWorker(processor, live, timeout, turn=turn) for _ in range(count or 2)]
     if executor == "auto":
         from .auto import AutoWorker, Growth
 

@@ -5,7 +5,7 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import lru_cache
 from queue import SimpleQueue
 from time import monotonic
@@ -13,6 +13,7 @@ from time import monotonic
 from ..job import Download, Processed
 from ..redact import redact
 from .shipping import pack, ship, unpack_download, unship
+from .turn import Turn
 from .work import Processor, overdue, process
 
 log = logging.getLogger("asynccrawl")
@@ -24,15 +25,15 @@ class Batch:
     """Pages, and the progress on them, which the loop can watch while another thread works."""
 
     def __init__(self, processor: Processor, downloads: list[Download], live: bool) -> None:
+        self.downloads = downloads
         self.results: list[Processed] = []
         self.page_began: float | None = None
         self.abandoned = False
         self._processor = processor
-        self._downloads = downloads
         self._live = live
 
     def __call__(self) -> None:
-        for download in self._downloads:
+        for download in self.downloads:
             if self.abandoned:
                 return
             self.page_began = monotonic()
@@ -42,7 +43,8 @@ class Batch:
 class DaemonThread:
     """The standard pool's threads are joined at exit, so one hung page would keep the program from ending."""
 
-    def __init__(self) -> None:
+    def __init__(self, turn: Turn | None) -> None:
+        self._turn = turn
         self._calls = SimpleQueue[tuple[Batch, Callable[[], None]] | None]()
         self.thread = threading.Thread(target=self._serve, name="asynccrawl-processor", daemon=True)
         self.thread.start()
@@ -55,17 +57,26 @@ class DaemonThread:
 
     def _serve(self) -> None:
         for batch, then in iter(self._calls.get, None):
-            batch()
+            with self._turn.taken(len(batch.downloads)) if self._turn else nullcontext():
+                batch()
             then()
             del batch, then
 
 
 class ThreadWorker:
-    def __init__(self, processor: Processor, live: bool, timeout: float, lent: ThreadPoolExecutor | None) -> None:
+    def __init__(
+        self,
+        processor: Processor,
+        live: bool,
+        timeout: float,
+        lent: ThreadPoolExecutor | None = None,
+        turn: Turn | None = None,
+    ) -> None:
         self._processor = processor
         self._live = live
         self._timeout = timeout
         self._lent = lent
+        self._turn = turn
         self._own: DaemonThread | None = None
         self._stuck: list[Processed] | None = None  # the results before the page that is overdue
 
@@ -81,7 +92,7 @@ class ThreadWorker:
         if self._lent is not None:
             self._lent.submit(batch).add_done_callback(tell)
         else:
-            self._own = self._own or DaemonThread()
+            self._own = self._own or DaemonThread(self._turn)
             self._own.submit(batch, tell)
         self._timer = loop.call_later(self._timeout, self._check, batch, ended)
         try:
