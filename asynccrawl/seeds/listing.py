@@ -32,6 +32,13 @@ _MOST_MENDED = 1_000_000
 _SLICE = 2**15
 _ROOT = re.compile(r"<!--.*?(?:-->|\Z)|<(?:[\w.-]+:)?([A-Za-z][\w.-]*)", re.DOTALL)
 _RSS_VERSION = re.compile(r"""<rss\b(?:([^<>]*?)\sversion\s*=\s*["'][^"'<>]*["'])?""")
+_URLSET = re.compile(r"""<urlset(?:\s++[\w:]++=(?:"[^"<]*+"|'[^'<]*+'))*+\s*+>""")
+# An entry with the protocol's own elements in their order, which hold printable ASCII and no markup.
+_GAP, _WORD = r"[ \t\r\n]*+", r"[!-%'-;=?-~]*+"
+_PLAIN_ENTRY = re.compile(
+    rf"{_GAP}<url>{_GAP}<loc>(http{_WORD}(?:&amp;{_WORD})*+)</loc>{_GAP}(?:<lastmod>({_WORD})</lastmod>{_GAP})?+"
+    rf"(?:<changefreq>{_WORD}</changefreq>{_GAP})?+(?:<priority>{_WORD}</priority>{_GAP})?+</url>"
+)
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 
 
@@ -114,9 +121,11 @@ def _sitemap(text: str, lines_above: int, url: str) -> Listing:
 
 def _parse_sitemap(text: str, lines_above: int, url: str) -> Listing:
     """The tree is built in C, and emptied after each slice. `XMLParser` would refuse a prefix that is not declared."""
-    listing = Listing(find_lines=partial(_lines_of_entries, text, lines_above))
+    find_lines = partial(_lines_of_entries, text, lines_above)
+    plain, text = _take_plain_entries(text)
+    listing = Listing(plain, find_lines=find_lines)
     builder, parser = TreeBuilder(), expat.ParserCreate(intern=None)
-    document, count = builder.start("", {}), 0
+    document, count = builder.start("", {}), len(plain)
     parser.buffer_text = True
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     parser.CharacterDataHandler = builder.data
@@ -140,6 +149,23 @@ def _parse_sitemap(text: str, lines_above: int, url: str) -> Listing:
     if listing.fault and is_closed and "<loc>" not in text.partition("</urlset>")[2]:
         listing.fault = None
     return listing
+
+
+def _take_plain_entries(text: str) -> tuple[list[Entry], str]:
+    """The plain entries at the start, which in most sitemaps are all, and the text with only their line breaks left.
+
+    A pattern reads them in half the time that a parser takes.
+    """
+    entries: list[Entry] = []
+    if (root := _URLSET.match(text)) is None:
+        return entries, text
+    end = root.end()
+    while match := _PLAIN_ENTRY.match(text, end):
+        url, date = match.groups()
+        entries.append(Entry(url.replace("&amp;", "&"), date or None, len(entries)))
+        end = match.end()
+    lines = text.count("\n", root.end(), end) or text.count("\r", root.end(), end)
+    return entries, root[0] + "\n" * lines + text[end:]
 
 
 def _slices(text: str) -> Iterator[str]:

@@ -132,6 +132,30 @@ async def test_a_sitemap_reads_alike_wherever_its_slices_end(monkeypatch, size):
     assert "not well-formed" in read.fault
 
 
+@pytest.mark.parametrize("end", ["</urlset>", "<url><loc>http://a.test/cut", "</urlset><b>"])
+@pytest.mark.parametrize(
+    "inside",
+    [
+        "<loc>http://a.test/?a&amp;amp;b</loc>",
+        "\r\n <loc>http://a.test/</loc>\t<lastmod>2026</lastmod><changefreq>daily</changefreq><priority>1</priority>",
+        "<loc>http://a.test/</loc><lastmod></lastmod>",
+        "<loc>http://a.test/ </loc><lastmod> 2026</lastmod>",
+        "<loc>http://a.test/?a&b&#38;é\x01</loc>",
+        "<loc>http://a.test/]]></loc>",
+        "<lastmod>2026</lastmod><loc>/relative</loc>",
+    ],
+)
+async def test_the_short_cut_for_plain_entries_agrees_with_the_parser(inside, end):
+    async def read(start):
+        plain = "<url><loc>http://a.test/plain</loc></url>\n"
+        page = Page.from_html(f"<urlset {SPACES}>{start}\n{plain}<url>{inside}</url>\n{plain}{end}")
+        read = await listing.read_listing(page)
+        return read.fault, [(entry.url, entry.date, await read.place_of(entry)) for entry in read.entries]
+
+    # A comment keeps a sitemap off the short cut.
+    assert await read("") == await read("<!---->")
+
+
 async def test_an_entry_with_no_end_of_children_does_not_fill_memory():
     page = Page.from_html("<urlset><url><loc>a</loc>" + "<x/>" * 200_000 + "</url></urlset>")
     tracemalloc.start()
