@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..job import Download, Failed, Lease
 from ..pipelines import Console, Output
-from ..processor.stage import keep_busy, make_workers
+from ..processor.stage import Feeder, make_workers
 from ..report import Report, Stats
 from ..request import Found, Request
 from ..scheduler.store import Settings, is_shared
@@ -163,7 +163,8 @@ class Engine:
         if plan.role != "master":
             self._spawn(self._start_downloaders())
         for worker in workers:
-            self._spawn(keep_busy(worker, dispatcher.pages, settler.processed))
+            for feeding in Feeder(worker, dispatcher.pages, settler.processed).tasks():
+                self._spawn(feeding)
         if settler.live:
             self._spawn(settler.run_functions())
 

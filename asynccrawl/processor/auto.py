@@ -71,9 +71,14 @@ class AutoWorker:
         self._live = live
         self._timeout = timeout
         self._thread = ThreadWorker(processor, live, timeout)
+        self._last_end = 0.0
         self._process: ProcessWorker | None = None
         self._ready = asyncio.Event()
         self._moving: asyncio.Task[None] | None = None
+
+    @property
+    def takes_two(self) -> bool:
+        return self._ready.is_set()
 
     async def start(self) -> None:
         self._moving = asyncio.create_task(self._move(), name="asynccrawl-worker")
@@ -98,7 +103,8 @@ class AutoWorker:
         worker = self._process if self._process and self._ready.is_set() else self._thread
         began = monotonic()
         results = await worker.run(downloads)
-        self._growth.worked(began)
+        self._growth.worked(max(began, self._last_end))
+        self._last_end = monotonic()
         return results
 
     async def close(self) -> None:

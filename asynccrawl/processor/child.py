@@ -11,6 +11,7 @@ import struct
 import sys
 import threading
 from collections.abc import Iterator
+from itertools import count
 from time import monotonic
 from typing import Any, BinaryIO
 
@@ -22,11 +23,12 @@ from .shipping import ship, unpack_download, unship
 from .work import YOUNG_OBJECTS, failure, keep_heap_warm, process
 
 LENGTH = struct.Struct("<Q")
-# Shared memory starts with two doubles, which can be read after a crash: the page being processed, and since when.
-# Each is set in one store, where `struct.pack_into` would first zero them in plain view of the other process.
-INDEX, SINCE, PROGRESS_SIZE = 0, 1, 16
-# The rest carries batches. A socket holds only 200 kB, so the worker would wait for each piece of a large one.
+# Shared memory starts with three doubles, which can be read after a crash: the batch and the page in hand, and since
+# when. Each is set in one store, where `struct.pack_into` would first zero them in plain view of the other process.
+BATCH, INDEX, SINCE, PROGRESS_SIZE = 0, 1, 2, 24
+# Two trays follow, which carry batches in turn. A socket holds only 200 kB, so the worker would wait for each piece.
 TRAY_SIZE = 16 * 2**20
+SHARED_SIZE = PROGRESS_SIZE + 2 * TRAY_SIZE
 # A batch: for each page its length on the tray, or the page itself if the tray had no room for it.
 Order = list[int | bytes]
 _decode_order = msgspec.msgpack.Decoder(Order).decode
@@ -65,6 +67,10 @@ def _sendable(value: Any) -> Any:
     return str(value) if type(value) is int and value.bit_length() > 63 else value
 
 
+def tray_of(batch: int) -> int:
+    return PROGRESS_SIZE + batch % 2 * TRAY_SIZE
+
+
 def main(channel_fd: int, shared_fd: int, lifeline_fd: int) -> None:
     # A service manager signals every process, and the parent decides how the crawl ends. A handler, unlike SIG_IGN, is
     # not inherited by programs that the processor starts.
@@ -95,7 +101,7 @@ def _die_with_parent(lifeline_fd: int) -> None:
 
 
 def _serve(channel: socket.socket, incoming: BinaryIO, shared: memoryview) -> None:
-    progress, tray = shared[:PROGRESS_SIZE].cast("d"), shared[PROGRESS_SIZE:]
+    progress = shared[:PROGRESS_SIZE].cast("d")
     collector = _Collector()
     encode = msgspec.msgpack.Encoder().encode
 
@@ -118,9 +124,10 @@ def _serve(channel: socket.socket, incoming: BinaryIO, shared: memoryview) -> No
     gc.freeze()
     gc.set_threshold(YOUNG_OBJECTS)
     reply([])
-    while True:
+    for batch in count():
+        progress[SINCE], progress[INDEX], progress[BATCH] = monotonic(), -1, batch
         results = []
-        for index, download in enumerate(_downloads(_decode_order(_read(incoming)), tray)):
+        for index, download in enumerate(_downloads(_decode_order(_read(incoming)), shared[tray_of(batch) :])):
             progress[SINCE], progress[INDEX] = monotonic(), index
             result = process(processor, download, setup.live)
             if setup.live and result.items:

@@ -3,10 +3,10 @@
 import asyncio
 import os
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Executor, ThreadPoolExecutor
 from time import monotonic
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from ..job import Download, Lease, Processed
 from .loop import Fetch, LoopWorker
@@ -21,9 +21,12 @@ Finished = list[tuple[Lease, Download, Processed]]
 MAX_BATCH = 64
 # Batches are sized to take about this long, so that slow pages still spread over all workers.
 _BATCH_SECONDS = 0.1
+_AHEAD_FROM = 16
 
 
 class Worker(Protocol):
+    """It may have an `async start()`. While its `takes_two` is true, a second `run` may overlap the first."""
+
     async def run(self, downloads: list[Download]) -> list[Processed | None]:
         """Results, in order. A page whose result is None or missing is offered again."""
 
@@ -67,23 +70,56 @@ def make_workers(
     return [RemoteWorker(shipped, live, timeout, executor) for _ in range(count)]
 
 
-async def keep_busy(
-    worker: Worker,
-    pages: asyncio.Queue[tuple[int, int, Lease, Download]],
-    finish: Callable[[Finished], Awaitable[None]],
-) -> None:
-    """Take what is waiting, and never wait to fill a batch."""
-    size, each = 1, 0.0
-    most = 1 if isinstance(worker, LoopWorker) else MAX_BATCH
-    if start := getattr(worker, "start", None):
-        await start()
-    while True:
+class Feeder:
+    """Keeps one worker supplied. It takes what is waiting, and never waits to fill a batch."""
+
+    def __init__(
+        self,
+        worker: Worker,
+        pages: asyncio.Queue[tuple[int, int, Lease, Download]],
+        finish: Callable[[Finished], Awaitable[None]],
+    ) -> None:
+        self._worker = worker
+        self._pages = pages
+        self._finish = finish
+        self._most = 1 if isinstance(worker, LoopWorker) else MAX_BATCH
+        self._size = 1
+        self._each = 0.0
+        self._last_end = 0.0
+        self._runs_ahead = asyncio.Event()
+
+    def tasks(self) -> list[Coroutine[Any, Any, None]]:
+        return [self._keep_busy(), self._keep_ahead()] if hasattr(self._worker, "takes_two") else [self._keep_busy()]
+
+    async def _keep_busy(self) -> None:
+        if start := getattr(self._worker, "start", None):
+            await start()
+        while True:
+            await self._run_batch()
+
+    async def _keep_ahead(self) -> None:
+        """A second batch, which the worker can begin while the loop is too busy to hear that the first is done."""
+        while await self._runs_ahead.wait():
+            await self._run_batch()
+
+    async def _run_batch(self) -> None:
+        pages = self._pages
         batch = [await pages.get()]
-        batch += [pages.get_nowait() for _ in range(min(size - 1, pages.qsize()))]
+        batch += [pages.get_nowait() for _ in range(min(self._size - 1, pages.qsize()))]
         while batch:
             began = monotonic()
-            results = await worker.run([page[3] for page in batch])
-            each += ((monotonic() - began) / len(batch) - each) / 2
-            size = max(1, min(most, size * 2, int(_BATCH_SECONDS / (each or 1e-9))))
-            await finish([(page[2], page[3], result) for page, result in zip(batch, results, strict=False) if result])
-            batch = [page for page, result in zip(batch, results, strict=False) if not result] + batch[len(results) :]
+            results = await self._worker.run([page[3] for page in batch])
+            self._learn(began, len(batch))
+            paired = list(zip(batch, results, strict=False))
+            await self._finish([(page[2], page[3], result) for page, result in paired if result])
+            batch = [page for page, result in paired if not result] + batch[len(results) :]
+
+    def _learn(self, began: float, pages: int) -> None:
+        began, self._last_end = max(began, self._last_end), monotonic()
+        self._each += ((self._last_end - began) / pages - self._each) / 2
+        self._size = max(1, min(self._most, self._size * 2, int(_BATCH_SECONDS / (self._each or 1e-9))))
+        # Slow pages gain nothing by it, and could wait behind each other while another worker is idle.
+        if self._size >= _AHEAD_FROM and getattr(self._worker, "takes_two", False):
+            self._runs_ahead.set()
+        else:
+            self._runs_ahead.clear()
