@@ -95,12 +95,21 @@ async def test_kills_double_nothing_in_a_table_with_no_key_of_any_kind(database,
 # A limit on the size of files makes writes fail part of the way through, as a full disk does. It holds only while the
 # output is at work and the state is not.
 CRAMPED = """
-    import asyncio, resource, sys
+    import asyncio, resource, sys, threading
     from asynccrawl import Spider
     from asynccrawl.pipelines.named import output_named
+    from asynccrawl.scheduler.sqlite.clerk import Clerk
 
     url, name, room = sys.argv[1], sys.argv[2], int(sys.argv[3])
     output = output_named(name)
+
+    turn, step = threading.Lock(), Clerk.step
+
+    def step_in_turn(*arguments):
+        with turn:
+            return step(*arguments)
+
+    Clerk.step = step_in_turn
 
     class Cramp:
         def on_start(self, spider):
@@ -109,11 +118,12 @@ CRAMPED = """
             async def cramped(items):
                 while spider.stats.pages < 30:
                     await asyncio.sleep(0.01)
-                resource.setrlimit(resource.RLIMIT_FSIZE, (room, -1))
-                try:
-                    await write(items)
-                finally:
-                    resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+                with turn:
+                    resource.setrlimit(resource.RLIMIT_FSIZE, (room, -1))
+                    try:
+                        await write(items)
+                    finally:
+                        resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
 
             output.write = cramped if room else write
 
