@@ -90,16 +90,14 @@ class Database(Protocol):
         """Each part is asked for while the database works on the one before it."""
 
 
-async def send_each(
-    parts: Iterable[T], send: Callable[[T], Awaitable[object]], begun: asyncio.Semaphore | None = None
-) -> None:
-    """One at a time, making each part while the last is being sent. `begun` is for a `send` that is slow to start."""
+async def send_each(parts: Iterable[T], send: Callable[[T], Awaitable[object]]) -> None:
+    """One at a time, making each part while the last is being sent."""
     parts = iter(parts)
     part = next(parts, None)
     while part is not None:
         sending = asyncio.ensure_future(send(part))
         try:
-            await (begun.acquire() if begun else asyncio.sleep(0))
+            await asyncio.sleep(0)
             part = next(parts, None)
         except asyncio.CancelledError:
             sending.cancel()

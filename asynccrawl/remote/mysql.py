@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any, ClassVar
 
+import msgspec
+
 from ..calls import describe
 from ..extras import require
 from ..kinds import Kind
@@ -50,7 +52,6 @@ _ROW_FAULTS = {
 _PASSING = {1021, 1040, 1047, 1053, 1114, 1152, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1290, 1317, 1836, 1927, 4031}
 _LOST = {0, 2002, 2003, 2006, 2013, 2055}
 _MOST_PARAMETERS = 65535
-_OF_ANY_LENGTH = {str, bytes}
 
 
 class Mysql:
@@ -214,14 +215,19 @@ class Mysql:
     def _packets(self, rows: list[Row]) -> Iterator[list[Row]]:
         """The server hangs up on a packet that is too long, which would look like an outage that never ends."""
         count, cells = len(rows), len(rows) * len(rows[0])
-        if count == 1:
-            size = sum(len(v.encode() if type(v) is str else v) for v in rows[0] if type(v) in _OF_ANY_LENGTH)
-        else:
-            size = 4 * sum([len(value) for row in rows for value in row if type(value) in _OF_ANY_LENGTH])
-        if size + 80 * cells < self._packet_bytes and cells <= _MOST_PARAMETERS:
+        if cells <= _MOST_PARAMETERS and _size_of(rows) + 80 * cells < self._packet_bytes:
             yield rows
         elif count == 1:
             raise Refusal(f"it is larger than the server's max_allowed_packet of {self._packet_bytes} bytes")
         else:
             yield from self._packets(rows[: count // 2])
             yield from self._packets(rows[count // 2 :])
+
+
+def _size_of(rows: list[Row]) -> int:
+    """At least the bytes of their texts and blobs. Packing them is several times as fast as adding up lengths."""
+    try:
+        return len(msgspec.msgpack.encode(rows))
+    except OverflowError:
+        # An integer beyond 64 bits, for a column of a type that we do not know.
+        return len(msgspec.json.encode(rows))

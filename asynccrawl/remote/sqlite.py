@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from functools import reduce
 from operator import iadd
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, ClassVar, TypeVar
 
 from ..disk import DiskThread
@@ -19,16 +20,17 @@ from .database import (
     DatabaseError,
     Parts,
     Refusal,
+    Row,
     Shape,
     Streamed,
     double_quoted,
     index_name,
     on_conflict,
-    send_each,
 )
 from .outage import Outage
 
 T = TypeVar("T")
+_Statement = tuple[str, list[Any]]  # with its parameters
 
 # As in SQLite itself, a declared type counts by the first of these that it contains.
 _KINDS: dict[str, Kind] = {
@@ -44,6 +46,7 @@ _KINDS: dict[str, Kind] = {
 }
 _ROW_FAULTS = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError)
 _ROWS_IN_STATEMENT = 1024
+_AS_INTEGER = {True: 1, False: 0}
 
 
 class Sqlite:
@@ -174,17 +177,43 @@ class Sqlite:
         ending = on_conflict(", ".join(map(self.quote, conflict.columns)), columns) if conflict else ""
         most = min(_ROWS_IN_STATEMENT, self._most_parameters // len(columns))
 
-        loop, begun = asyncio.get_running_loop(), asyncio.Semaphore(0)
-
-        def statements() -> Iterator[tuple[str, list[Any]]]:
+        def statements() -> Iterator[_Statement]:
             for part in parts:
                 for start in range(0, len(part), most):
                     rows = part[start : start + most]
-                    yield into + ",".join([marks] * len(rows)) + ending, reduce(iadd, rows, [])
+                    yield into + ",".join([marks] * len(rows)) + ending, _parameters(rows, columns)
 
-        def execute(sql: str, parameters: list[Any]) -> None:
-            # Had the loop gone on to the next rows at once, it would hold the GIL that this needs in order to start.
-            loop.call_soon_threadsafe(begun.release)
-            self._open.execute(sql, parameters)
+        await self._execute_each(statements())
 
-        await send_each(statements(), lambda statement: self._call(execute, *statement), begun)
+    async def _execute_each(self, statements: Iterator[_Statement]) -> None:
+        """Each is made while the one before it runs, so the thread does not wait for the loop between them."""
+        loop, taken = asyncio.get_running_loop(), asyncio.Semaphore(0)
+        waiting: SimpleQueue[_Statement | None] = SimpleQueue()
+
+        def execute() -> None:
+            while statement := waiting.get():
+                # Had the loop gone on to the next rows at once, it would hold the GIL that this needs to start.
+                loop.call_soon_threadsafe(taken.release)
+                self._open.execute(*statement)
+
+        executing = asyncio.ensure_future(self._call(execute))
+        executing.add_done_callback(lambda _: taken.release())
+        try:
+            for statement in statements:
+                waiting.put(statement)
+                await taken.acquire()
+                if executing.done():
+                    break
+        finally:
+            waiting.put(None)
+            await executing
+
+
+def _parameters(rows: list[Row], columns: list[Column]) -> list[Any]:
+    cells: list[Any] = reduce(iadd, rows, [])
+    for at, column in enumerate(columns):
+        if column.kind == "bool":
+            # The driver looks for an adapter for each bool, which takes several times as long as binding an int.
+            values = cells[at :: len(columns)]
+            cells[at :: len(columns)] = map(_AS_INTEGER.get, values, values)
+    return cells

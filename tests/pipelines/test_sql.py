@@ -16,6 +16,9 @@ from asynccrawl.engine import writing
 from asynccrawl.items import to_json
 from asynccrawl.pipelines.sql import output as sql_output
 from asynccrawl.pipelines.sql.usual import Ahead
+from asynccrawl.remote.database import Column, Refusal
+from asynccrawl.remote.mysql import _size_of
+from asynccrawl.remote.sqlite import Sqlite
 from tests.pipelines.targets import batch, emit, numbered_site, read_file, write
 from tests.servers import QUOTED_PASSWORD
 
@@ -286,6 +289,38 @@ async def test_an_item_over_the_packet_limit_is_rejected_and_is_no_outage(mariad
     rejected = await write(Sql(mariadb.url), items)
     assert list(rejected) == [1] and "max_allowed_packet" in rejected[1]
     assert len(await mariadb.query("SELECT _item FROM items")) == 3
+
+
+def test_rows_are_measured_as_no_smaller_than_their_texts_and_blobs():
+    for other in (None, True, 0.5, 2**70, [2**70], Decimal("1.5"), date.min, datetime.min):
+        rows = [("长" * 1000, b"\xff" * 1000, other)] * 3
+        assert 12_000 <= _size_of(rows) < 14_000
+
+
+async def test_sqlite_runs_no_statement_after_one_that_ended_its_transaction():
+    database = Sqlite(Path("out.db"))
+    await database.connect(create=True)
+    try:
+        await database.run("CREATE TABLE items (n INTEGER)")
+        await database.run(
+            "CREATE TRIGGER no BEFORE INSERT ON items WHEN new.n = 2 BEGIN SELECT RAISE(ROLLBACK, 'two'); END"
+        )
+        await database.begin()
+        with pytest.raises(Refusal, match="two"):
+            await database.insert("items", [Column("n", "int")], [[(n,)] for n in range(6)], None)
+        assert await database.run("SELECT n FROM items") == []
+    finally:
+        await database.close()
+
+
+async def test_sqlite_stores_booleans_as_its_driver_does():
+    values = [True, None, False] * 2
+    await write(Sql("sqlite:///out.db"), *([{"is": value, "n": 2}] * 2 for value in values))
+    with closing(sqlite3.connect("out.db")) as connection:
+        expected = [
+            connection.execute("SELECT ?1, typeof(?1), 2", [value]).fetchone() for value in values for _ in "ab"
+        ]
+        assert connection.execute('SELECT "is", typeof("is"), n FROM items').fetchall() == expected
 
 
 async def test_a_rejected_item_fails_by_name_and_is_kept(database, serve):
