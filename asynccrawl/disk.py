@@ -9,16 +9,16 @@ from typing import Any, BinaryIO, TypeVar
 T = TypeVar("T")
 
 # Given its size, `open` does not ask whether the file is a terminal.
-_BUFFER = 8192
+BUFFER = 8192
 
 
 def create(path: str, folder_mode: int = 0o777) -> BinaryIO:
     """Open a file for writing, in few system calls: after each one, a thread waits its turn for the GIL."""
     try:
-        return open(path, "wb", _BUFFER)
+        return open(path, "wb", BUFFER)
     except FileNotFoundError:
         os.makedirs(os.path.dirname(path), folder_mode, exist_ok=True)
-        return open(path, "wb", _BUFFER)
+        return open(path, "wb", BUFFER)
 
 
 class DiskThread(ThreadPoolExecutor):

@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 
 import aiofiles.os
+import msgspec
 
-from ..disk import DiskThread, in_thread
+from ..disk import BUFFER, DiskThread, in_thread
 from ..items import to_json
 from .files import OutputChanged, already_exists, naming, output_path, refuse_unwritable
 from .keys import Key, checked_key, keys_of, places_of
@@ -17,6 +18,15 @@ from .output import Batch, Opening
 _is_item = re.compile(r"(.*-)?([0-9a-f]{32}|\w+-\d{12})\.json").fullmatch
 _NOT_IN_NAMES = re.compile(r"^https?://|[\W_]+")
 _LABEL_BYTES = 80
+
+
+class _Named(msgspec.Struct):
+    """The other fields are skipped, which is much faster than decoding a long text."""
+
+    url: object = None
+
+
+_decode_url = msgspec.json.Decoder(_Named).decode
 
 
 class JsonFolder:
@@ -75,14 +85,18 @@ class JsonFolder:
             }
         else:
             places = places_of(items, self._crawl)
-            names = {index: _label(item.get("url")) + places[index] for index, item in enumerate(items)}
+            names = dict(enumerate(_label(url) + place for url, place in zip(_urls(items), places, strict=True)))
         # A crash leaves this behind, and the same batch then takes it up again.
         draft = f"{self.name}.{self._crawl}.part"
         with naming(self.path):
             for index, name in names.items():
-                with open(draft, "wb") as file:
+                with open(draft, "wb", BUFFER) as file:
                     file.write(items.lines[index] + b"\n")
                 os.replace(draft, f"{self.name}{name}.json")
+
+
+def _urls(items: Batch) -> list[object]:
+    return [_decode_url(line).url for line in items.lines]
 
 
 def _label(text: object) -> str:
