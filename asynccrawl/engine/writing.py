@@ -252,7 +252,7 @@ def items_to_read(output: Output, like: bytes | None = None) -> int:
 
 def first_batch(output: Output, start: int, entries: list[bytes]) -> Batch:
     size = largest_batch(output)
-    batch = Batch(start, entries[:size])
+    batch = Batch(start, entries[:size] if len(entries) > size else entries)
     if len(entries) == 2 * size:
         batch.following = Batch(start + size, entries[size:])
     return batch

@@ -3,7 +3,7 @@
 import errno
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from ..disk import DiskThread, seen_through
 from .files import Fingerprint, OutputChanged, lock, naming
 
 # Joining more than this at once would leave the processor's cache, and ask the system for fresh memory each time.
-CHUNK_BYTES = 2**19
+CHUNK_BYTES = 2**20
 
 
 class AppendedFile:
@@ -45,29 +45,34 @@ class AppendedFile:
         await disk.run(lambda: self.path.parent.mkdir(parents=True, exist_ok=True))
         await seen_through(self._open(stack))
         await disk.run(lock, self._file, self.path)
-        await self._file.truncate(self.size)
+        # ext4 flushes a file on closing it if it was ever cut to nothing, even from nothing.
+        if os.fstat(self._file.fileno()).st_size != self.size:
+            await self._file.truncate(self.size)
 
     async def _open(self, stack: AsyncExitStack) -> None:
         # Not as a context manager, which would close the file on the loop's own executor and leave its thread behind.
         self._file = await aiofiles.open(self.path, "ab", 0, executor=self._disk)
         stack.push_async_callback(self._file.close)
 
-    async def append(self, chunks: Iterable[bytes]) -> None:
-        """The chunks are asked for on the file's thread."""
+    async def append(self, chunks: Iterable[bytes], on_written: Callable[[bytes, int], None] | None = None) -> None:
+        """On the file's thread, the chunks are asked for, and `on_written` gets each with the file's new size."""
         # A look at the inode takes less time than handing it to a thread would.
         self._refuse_if_changed()
         grown = self._kept.copy()
 
-        def counted(chunk: bytes) -> bytes:
-            grown.add(chunk)
-            return chunk
-
-        with naming(self.path):
-            try:
-                await self._file.writelines(map(counted, chunks))
+        def counted() -> Iterator[bytes]:
+            for chunk in chunks:
+                grown.add(chunk)
+                yield chunk
                 if os.fstat(self._file.fileno()).st_size < grown.size:
                     # A write that is cut short raises nothing.
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                if on_written:
+                    on_written(chunk, grown.size)
+
+        with naming(self.path):
+            try:
+                await self._file.writelines(counted())
                 if self._durable:
                     # Or a power cut could leave the cursor ahead of the file.
                     await self._disk.run(os.fsync, self._file.fileno())

@@ -1,12 +1,14 @@
 """A batch of items, decoded only as far as an output asks."""
 
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, lru_cache, reduce
 from itertools import chain, repeat
-from operator import iadd
+from operator import attrgetter, iadd
 from typing import Any, overload
 
 import msgspec
+from msgspec import UNSET
 
 from ..items import json_of
 from ..kinds import Kind
@@ -14,6 +16,7 @@ from ..kinds import Kind
 Columns = dict[str, Sequence[Any]]  # for each field, its value in every item
 
 _decode = msgspec.json.Decoder().decode
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 @lru_cache(1024)
@@ -75,14 +78,19 @@ class Batch(Sequence[dict[str, Any]]):
     @cached_property
     def hinted(self) -> set[str]:
         """The fields that have a hint in any item."""
-        return set(chain.from_iterable(map(_decode_hints, set(self._tails))))
+        return set(chain.from_iterable(map(_decode_hints, self._distinct_tails)))
 
     @cached_property
     def _tails(self) -> list[bytes]:
         return list(map(bytes.removeprefix, self.entries, self.lines))
 
+    @cached_property
+    def _distinct_tails(self) -> set[bytes]:
+        return set(self._tails)
+
     def hints_of(self, name: str) -> list[Kind | None]:
-        return list(map(dict.get, self.hints, repeat(name)))
+        kinds = {tail: _decode_hints(tail).get(name) for tail in self._distinct_tails}
+        return list(map(kinds.__getitem__, self._tails))
 
     def columns(self, expected: Collection[str], raw: Collection[str] = ()) -> Columns:
         """The `expected` fields, then any others. None stands for a missing value.
@@ -101,6 +109,19 @@ class Batch(Sequence[dict[str, Any]]):
         rows = row_decoder(fields).decode_lines(self.joined())
         cells: list[Any] = reduce(iadd, map(msgspec.structs.astuple, rows), [])
         return {name: cells[at :: len(names)] for at, name in enumerate(names)}
+
+    def without(self, taken: Collection[str], kept: Collection[str]) -> tuple[bytes, Columns]:
+        """Lines of JSON with only the `kept` fields, and the `taken` ones as `columns` gives them raw.
+
+        No value is decoded. Raises ValueError if an item has any other field.
+        """
+        fields = [(name, msgspec.Raw, b"null") for name in taken] + [(name, msgspec.Raw, UNSET) for name in kept]
+        rows = row_decoder(tuple(fields)).decode_lines(self.joined())
+        columns: Columns = {}
+        for at, name in enumerate(taken):
+            columns[name] = list(map(attrgetter(f"_{at}"), rows))
+            deque(map(setattr, rows, repeat(f"_{at}"), repeat(UNSET)), 0)
+        return _encode_lines(rows), columns
 
     def fields(self) -> Collection[str]:
         """Those of the first item."""

@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
+from itertools import chain
+from math import ceil
 from pathlib import Path
 from time import monotonic
 from typing import Any, BinaryIO, Protocol
@@ -73,14 +75,15 @@ class Builder:
         self._format, self._spool, self._path, self._target, self._durable = form, spool, draft, target, durable
         self._stack = ExitStack()
         self._draft: _Draft | None = None
-        self._read = 0
+        self.read = 0  # bytes of the spool
         self._seconds, self._has_failed = 0.0, False
 
-    def follow(self, size: int) -> None:
+    def follow(self, size: int, last: bytes = b"") -> None:
+        """`last` is the lines that end at `size`, if they are at hand, and saves reading them back."""
         began = monotonic()
         try:
             if not self._has_failed:
-                self._follow(size)
+                self._follow(size, last if len(last) <= 2 * self._format.block_bytes else b"")
         except Exception:
             # `finish` starts again, and reports it if it lasts.
             self._has_failed = True
@@ -91,6 +94,9 @@ class Builder:
         """`publish` gets the fingerprint of the whole draft. Returns the seconds of work that went into it."""
         began = monotonic()
         try:
+            if self.read > size:
+                # It has followed a write that was then cancelled.
+                self.abandon()
             self._follow(size)
             if self._draft is None or not self._path.exists():
                 self.abandon()
@@ -109,7 +115,7 @@ class Builder:
             self._seconds, self._has_failed = 0.0, False
 
     def abandon(self) -> None:
-        draft, self._draft, self._read = self._draft, None, 0
+        draft, self._draft, self.read = self._draft, None, 0
         # What could not be written before cannot be flushed now.
         with suppress(OSError):
             self._stack.close()
@@ -118,23 +124,27 @@ class Builder:
                 draft.close()
         self._path.unlink(missing_ok=True)
 
-    def _follow(self, size: int) -> None:
+    def _follow(self, size: int, last: bytes = b"") -> None:
         """Once a draft is outgrown, the rest is only surveyed. So no build reads the spool more than twice."""
-        if self._draft is None and not self._read:
+        if self._draft is None and not self.read:
             self._draft = _Draft(self._path, self._target)
             self._format.begin(self._draft, self._stack)
-        for block in self._blocks(self._read, size):
+        for block in chain(self._blocks(self.read, size - len(last)), [Block(last)] if last else []):
             if self._draft is None:
                 self._format.survey(block)
             elif not self._format.add(block):
                 self.abandon()
-        self._read = size
+        self.read = size
 
     def _blocks(self, start: int, end: int) -> Iterator[Block]:
+        if start == end:
+            return
+        # All alike, since a small one at the end would cost nearly as much as the others.
+        step = ceil((end - start) / max(1, (end - start) // self._format.block_bytes))
         with self._spool.open("rb") as spool:
             while start < end:
                 # The end of the line is found first, since adding it to the block would copy all of that.
-                spool.seek(min(start + self._format.block_bytes, end) - 1)
+                spool.seek(min(start + step, end) - 1)
                 spool.readline()
                 size = spool.tell() - start
                 spool.seek(start)

@@ -1,8 +1,10 @@
 """Items as Parquet, with a type for each column that holds all of its values unchanged."""
 
+import io
 import math
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -60,16 +62,36 @@ class Parquet(Spooled):
         return f"{held} values" if types.is_nested(held) or types.is_time(held) or types.is_duration(held) else None
 
 
+class _Pages(io.RawIOBase):
+    """Keeps what Arrow writes for another thread to pass on, so that compressing waits less for the disk and GIL."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._waiting: deque[bytes] = deque()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._waiting.append(bytes(data))
+        return len(data)
+
+    def pass_on(self) -> None:
+        while self._waiting:
+            self._file.write(self._waiting.popleft())
+
+
 class _RowGroups:
-    block_bytes = 2**20
+    block_bytes = 2**19
 
     def __init__(self, arrow: Any, parquet: Any) -> None:
         self._arrow, self._parquet, self._json = arrow, parquet, require("pyarrow.json", "parquet")
         self._columns: dict[str, ArrowColumn] = {}
 
     def begin(self, file: BinaryIO, stack: ExitStack) -> None:
-        self._file, self._stack = file, stack
-        self._helper = stack.enter_context(DiskThread())
+        self._pages, self._stack = _Pages(file), stack
+        # The footer comes as the writer is closed.
+        stack.callback(self._pages.pass_on)
         self._writer: Any = None
         self._group: list[Any] = []
         self._writing: Future[None] | None = None
@@ -82,7 +104,7 @@ class _RowGroups:
             table = self._converted(block)
         if self._writer is None:
             repeating = [name for name in self._columns if _repeats(table[name])]
-            writer = self._parquet.ParquetWriter(self._file, table.schema, use_dictionary=repeating)
+            writer = self._parquet.ParquetWriter(self._pages, table.schema, use_dictionary=repeating)
             self._writer = self._stack.enter_context(writer)
             # A row group is compressed while the next is parsed.
             self._thread = self._stack.enter_context(DiskThread())
@@ -92,6 +114,7 @@ class _RowGroups:
         # The first is small, so that compressing starts at once.
         if not self._writing or sum(table.get_total_buffer_size() for table in self._group) >= _ROW_GROUP_BYTES:
             self._flush()
+        self._pages.pass_on()
         return True
 
     def survey(self, block: Block) -> None:
@@ -99,7 +122,7 @@ class _RowGroups:
 
     def end(self) -> None:
         if self._writer is None:
-            self._parquet.write_table(self._arrow.table({}), self._file)
+            self._parquet.write_table(self._arrow.table({}), self._pages)
         self._flush()
         self._flush()
 
@@ -110,6 +133,7 @@ class _RowGroups:
         if self._group:
             self._writing = self._thread.submit(self._writer.write_table, self._arrow.concat_tables(self._group))
             self._group = []
+        self._pages.pass_on()
 
     def _converted(self, batch: Batch) -> Any:
         arrow, arrays = self._arrow, {}
@@ -125,34 +149,33 @@ class _RowGroups:
         return arrow.table(arrays)
 
     def _parsed(self, batch: Batch) -> Any:
-        """What `_converted` would give, in half the time and without the GIL. None unless no type needs to change."""
-        arrow, json = self._arrow, self._json
-        types = {name: column.type_to_parse(arrow) for name, column in self._columns.items()}
+        """What `_converted` would give, in less time and mostly without the GIL. None unless no type must change."""
+        arrow, columns = self._arrow, self._columns
+        types = {name: column.type_to_parse(arrow) for name, column in columns.items() if not column.is_json}
         if not types or any(held is None for held in types.values()):
             return None
-        options = json.ParseOptions(explicit_schema=arrow.schema(types), unexpected_field_behavior="error")
-
-        def parse(text: memoryview) -> Any:
-            whole = json.ReadOptions(use_threads=False, block_size=len(text) + 1)
-            return json.read_json(arrow.BufferReader(text), whole, options)
-
-        # Half on each of two threads. Arrow's own threads would outlive the crawl.
-        text = memoryview(joined := batch.joined())
-        middle = joined.rfind(b"}\n", 0, len(joined) // 2) + 2
         try:
-            if middle > 1:
-                first, second = self._helper.submit(parse, text[:middle]), parse(text[middle:])
-                table = arrow.concat_tables([first.result(), second])
-            else:
-                table = parse(text)
+            # Arrow cannot leave a value as JSON.
+            as_json = [name for name in columns if name not in types]
+            lines, raw = batch.without(as_json, types) if as_json else (batch.joined(), {})
+            table = self._table_of(lines, arrow.schema(types))
             return arrow.table(
                 {
-                    name: column.take(arrow, table[name], batch.hints_of(name) if name in batch.hinted else [])
-                    for name, column in self._columns.items()
+                    name: column.array_of_json(arrow, raw[name])
+                    if name in raw
+                    else column.take(arrow, table[name], batch.hints_of(name) if name in batch.hinted else [])
+                    for name, column in columns.items()
                 }
             )
         except ValueError:
             return None
+
+    def _table_of(self, lines: bytes, schema: Any) -> Any:
+        arrow, json = self._arrow, self._json
+        options = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
+        # Arrow's own threads would outlive the crawl.
+        whole = json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+        return json.read_json(arrow.BufferReader(lines), whole, options)
 
 
 def _repeats(column: Any) -> bool:

@@ -33,7 +33,8 @@ from .output import Batch, Opening
 
 log = logging.getLogger("asynccrawl")
 
-_FOLLOW_BYTES = 2**20
+_FOLLOW_BYTES = 2**18
+_IN_MEMORY_BYTES = 2**22
 # However large the file grows, at most about a tenth of the time goes into building it.
 _REST_FOR_BUILDS = 10
 
@@ -55,10 +56,12 @@ class Spooled:
         self._every = every
         self._beside = self.path.with_name(f".{self.path.name}.spool")
         self._draft = self.path.with_name(f".{self.path.name}.part")
+        self._record = self._beside / "built"
         self._lock = self.path.with_name(f".{self.path.name}.lock")
         self._temporary: Path | None = None
         self._remove_temporary: Callable[[], object] | None = None
         self._checked: Opening | None = None
+        self._built: _Built | None = None
 
     def _format(self) -> Format:
         raise NotImplementedError
@@ -83,6 +86,7 @@ class Spooled:
         if self._checked is not opening:
             await self.check(opening)
         self._checked, self._durable, self._followed = None, opening.durable, 0
+        self._appending = asyncio.Lock()
         async with AsyncExitStack() as stack:
             # A build has a thread of its own, so that the crawl goes on meanwhile.
             disk, self._thread = DiskThread(), DiskThread()
@@ -95,15 +99,30 @@ class Spooled:
         self._timer = asyncio.create_task(self._build_now_and_then(), name="asynccrawl-output")
 
     async def write(self, items: Batch) -> None:
-        await self._spool.append(map(self._spooled, items.parts(CHUNK_BYTES)))
-        if self._spool.size >= self._followed + _FOLLOW_BYTES:
-            self._followed = self._spool.size
-            self._thread.submit(self._builder.follow, self._followed)
+        async with self._appending:
+            try:
+                await self._spool.append(map(self._spooled, items.parts(CHUNK_BYTES)), self._follow)
+            except Exception:
+                if self._followed > self._spool.size:
+                    # The draft has items that the spool has taken back.
+                    self._followed = self._spool.size
+                    self._thread.submit(self._builder.abandon)
+                raise
+
+    def _follow(self, chunk: bytes, size: int) -> None:
+        """The draft grows alongside the spool, even within a batch."""
+        if size >= self._followed + _FOLLOW_BYTES:
+            self._followed = size
+            # Only while the builder keeps up, so that few chunks wait in memory.
+            is_near = size - self._builder.read <= _IN_MEMORY_BYTES
+            self._thread.submit(self._builder.follow, size, chunk if is_near else b"")
 
     async def close(self) -> None:
         async with self._stack:
             self._timer.cancel()
             await asyncio.wait([self._timer])
+            # Its traceback leads back here, which would keep a temporary spool until the next garbage collection.
+            del self._timer
             try:
                 await self._thread.run(self._replace, self._spool.size)
             except Exception as error:
@@ -117,10 +136,13 @@ class Spooled:
         took, built = 0.0, 0
         while True:
             await asyncio.sleep(max(self._every, took * _REST_FOR_BUILDS))
-            size = self._spool.size
+            # Between batches, when the draft is not ahead of what the spool is sure to keep.
+            async with self._appending:
+                if (size := self._spool.size) == built:
+                    continue
+                replacing = self._thread.run(self._replace, size)
             try:
-                if size != built:
-                    took, built = await self._thread.run(self._replace, size), size
+                took, built = await replacing, size
             except Exception as error:
                 log.warning("%s cannot be brought up to date for now: %s", self.path, describe(error))
 
@@ -133,8 +155,10 @@ class Spooled:
             self._temporary = Path(tempfile.mkdtemp(prefix="asynccrawl-"))
             self._remove_temporary = weakref.finalize(self, shutil.rmtree, self._temporary, ignore_errors=True)
         folder = self._beside if opening.durable or self._temporary is None else self._temporary
-        self._spool, self._record = AppendedFile(folder / "items"), folder / "built"
-        built = self._last_built()
+        self._spool = AppendedFile(folder / "items")
+        if opening.durable:
+            self._built = self._recorded()
+        built = self._built
         if opening.mark is not None:
             if not self._spool.keep_marked(opening.mark):
                 raise OutputChanged.of(self._spool.path)
@@ -157,8 +181,10 @@ class Spooled:
         self._builder = Builder(self._format(), self._spool.path, self._draft, self.path, opening.durable)
         held.callback(self._builder.abandon)
         if opening.mark is None:
-            self._record.parent.mkdir(0o700, exist_ok=True)
-            self._record.unlink(missing_ok=True)
+            self._built = None
+            self._spool.path.parent.mkdir(0o700, exist_ok=True)
+            if opening.durable:
+                self._record.unlink(missing_ok=True)
             with naming(self._spool.path), self._spool.path.open("wb") as spool:
                 if opening.append and size_of(self.path):
                     spool.writelines(self._read())
@@ -179,7 +205,7 @@ class Spooled:
 
     def _refuse_if_changed(self) -> bytes:
         """A file that is gone or empty is simply built again."""
-        found, built = Fingerprint.of(self.path), self._last_built()
+        found, built = Fingerprint.of(self.path), self._built
         if found.size and bytes(found) not in (built.fingerprints if built else ()):
             raise OutputChanged(
                 f"{self.path} was changed since this crawl wrote it, and is left as it is. "
@@ -187,14 +213,17 @@ class Spooled:
             )
         return bytes(found)
 
-    def _last_built(self) -> _Built | None:
+    def _recorded(self) -> _Built | None:
         try:
             return msgspec.json.decode(self._record.read_bytes(), type=_Built)
         except (FileNotFoundError, msgspec.DecodeError):
             return None
 
     def _note(self, built: _Built) -> None:
-        draft = self._record.with_suffix(".part")
-        with naming(draft):
-            draft.write_bytes(msgspec.json.encode(built))
-        draft.replace(self._record)
+        """On disk only if another process may carry on."""
+        if self._durable:
+            draft = self._record.with_suffix(".part")
+            with naming(draft):
+                draft.write_bytes(msgspec.json.encode(built))
+            draft.replace(self._record)
+        self._built = built

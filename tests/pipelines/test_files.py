@@ -1,12 +1,15 @@
+import asyncio
 import csv
 import errno
+import gc
 import gzip
 import io
 import os
 import random
+import threading
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 
 import pyarrow
@@ -287,6 +290,18 @@ async def test_a_file_larger_than_one_read_of_its_spool_is_whole(name):
     assert read_file(name) == items
 
 
+@pytest.mark.parametrize("name", BUILT)
+async def test_a_file_is_the_same_whether_its_items_are_read_back_or_at_hand(name, monkeypatch):
+    items, built = [{"n": number, "text": "x" * 1000} for number in range(3000)], []
+    for in_memory in (0, 2**30):
+        monkeypatch.setattr("asynccrawl.pipelines.spooled._IN_MEMORY_BYTES", in_memory)
+        batches = [items[start:end] for start, end in pairwise([0, 1, 200, 400, 2000, 2100, 2990, 3000])]
+        await write(output_named(name), *batches, overwrite=True)
+        built.append(read_file(name))
+    assert built[0] == built[1]
+    assert [int(item["n"]) for item in built[1]] == list(range(3000))
+
+
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 async def test_a_field_or_a_kind_that_comes_late_is_not_lost(name):
     await write(output := output_named(name), [{"n": 1, "text": "x" * 1000}] * 2000, [{"n": 1.5, "late": "yes"}] * 2)
@@ -337,7 +352,8 @@ async def test_parquet_alters_no_value_of_a_mixed_column():
     ]
 
 
-async def test_parquet_is_the_same_whether_or_not_arrow_parses_it(monkeypatch):
+@pytest.mark.parametrize("beside", [{}, {"json": {"a": ["新", None]}}])
+async def test_parquet_is_the_same_whether_or_not_arrow_parses_it(monkeypatch, beside):
     moments = [datetime(2024, 1, 2, 3, 4, 5, 6, UTC), datetime(2024, 1, 2), "2024-01-02T00:00:00Z", date(2024, 1, 2)]
     numbers = [0, -7, 0.1, 1.0, 2**53 + 1, 2**63, -(2**63), Decimal("1.5")]
     values = [None, "", "5", "新\0🎉", True, b"a", [], ["a", None], [1], [["a"]], {"a": 1}, *moments, *numbers]
@@ -356,7 +372,8 @@ async def test_parquet_is_the_same_whether_or_not_arrow_parses_it(monkeypatch):
 
     monkeypatch.setattr(_RowGroups, "block_bytes", 1)
     for first, second in product(values, values):
-        items = [{"v": first}, {"v": second}, {}, {"v": chance.choice([first, *values])}]
+        items = [{"v": first, **beside}, {**beside, "v": second}, {}, {"v": chance.choice([first, *values])}]
+        items.append({"v": first, **dict.fromkeys(beside, second), **chance.choice([{}, {"late": 1}])})
         lines = [entry + b"\n" for entry in batch(*items).entries]
         assert built(lines, by_arrow).equals(built(lines, lambda *_: None)), items
     assert sum(table is not None for table in parsed) > 200
@@ -441,6 +458,54 @@ async def test_a_build_that_keeps_failing_leaves_the_old_file_and_the_items(name
     assert read_file(name) == [A]
     await write(output, mark=output.mark, durable=True)
     assert read_file(name) == [A, B]
+
+
+@pytest.mark.parametrize("name", BUILT)
+@pytest.mark.parametrize("fault", ["full", "cancelled"])
+async def test_no_part_of_a_batch_that_fails_reaches_the_file(name, fault, monkeypatch):
+    output, started, released = output_named(name), threading.Event(), threading.Event()
+    spooled, lost = output._spooled, [{"a": "lost" * 10_000}] * 100
+
+    def failing(items):
+        if items.start + len(items) < len(lost):
+            return spooled(items)
+        started.set()
+        released.wait(10)
+        raise OSError(errno.ENOSPC, "full")
+
+    await output.open(Opening("c"))
+    await output.write(batch(A))
+    with monkeypatch.context() as patch:
+        patch.setattr(output, "_spooled", failing)
+        writing = asyncio.create_task(output.write(batch(*lost)))
+        await until(lambda: started.is_set() and output._builder.read > 2**20)
+    if fault == "cancelled":
+        writing.cancel()
+    released.set()
+    with pytest.raises(OSError if fault == "full" else asyncio.CancelledError):
+        await writing
+    # Longer than what was taken back, so that the spool's size does not tell.
+    later = [{"a": "kept" * 10_000}] * 200 if fault == "full" else []
+    if later:
+        await output.write(batch(*later))
+    await output.close()
+    assert read_file(name) == [A, *later]
+    assert os.listdir() == [name]
+
+
+async def test_a_temporary_spool_goes_with_its_output(monkeypatch):
+    Path("temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", os.path.abspath("temporary"))
+    gc.disable()
+    try:
+        await write(output := JsonArray("out.json"), [A])
+        Path("out.json").unlink()
+        await write(output, [B], mark=output.mark)
+        assert read_file("out.json") == [A, B]
+        del output
+        await until(lambda: not os.listdir("temporary"))
+    finally:
+        gc.enable()
 
 
 async def test_a_large_batch_that_was_written_but_not_marked_is_not_doubled(serve):
