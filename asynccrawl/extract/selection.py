@@ -31,11 +31,14 @@ class Selection:
 
     def xpath(self, query: str, namespaces: Mapping[str, str] | None = None, **variables: Any) -> "Selection":
         """What an XPath gives from each element. Keywords bind `$variables`."""
-        xpath.compile_xpath(query)
+        tree, matches = self._tree, self._matches()
+        if not matches:
+            # A mistake must show on a page that has no match, too.
+            xpath.compile_xpath(query)
         found: list[Match] = []
-        for match in self._matches():
-            found += xpath.select(self._tree, self._tree.as_node(match), query, namespaces, variables)
-        return Selection(self._tree, found)
+        for match in matches:
+            found += xpath.select(tree, tree.as_node(match), query, namespaces, variables)
+        return Selection(tree, found)
 
     def regex(self, pattern: Pattern) -> "Selection":
         """The groups of each match (or all of it, if there are none) in each string or element's markup."""

@@ -69,7 +69,7 @@ def select(
         options["extensions"] = {(None, "has-class"): _has_class}
     node = tree.twin(context)
     try:
-        result: Any = node.xpath(expression, **options)
+        result: Any = node.xpath(expression, **options) if options else node.xpath(expression)
     except (ValueError, TypeError) as error:
         raise _invalid(source, error) from None
     if not isinstance(result, list):
