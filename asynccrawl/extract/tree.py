@@ -2,7 +2,7 @@
 
 import re
 import threading
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from selectolax.lexbor import LexborCSSSelector, LexborDocumentOptions, LexborHTMLParser, LexborNode
 
@@ -78,8 +78,10 @@ class Tree:
         """The same node in turbohtml's tree, with its parents and siblings around it."""
         if not isinstance(node, LexborNode):
             return node
+        assert self.fast is not None
         if self._twins is None:
-            assert self.fast is not None
+            self._twins = _pair_roots(self.fast, self.full())
+        if node.mem_id not in self._twins and not _pair_down_to(node, self._twins):
             self._twins = _pair(self.fast, self.full())
         return self._twins[node.mem_id]
 
@@ -119,6 +121,28 @@ def parse_html(markup: bytes, url: str, *, positions: bool = False) -> "turbohtm
         if template.namespace is turbohtml.Namespace.HTML:
             template.clear()
     return document
+
+
+def _pair_roots(root: LexborNode, document: "turbohtml.Document") -> "dict[int, turbohtml.Element]":
+    if document.root is None or len(root.css("*")) != document.xpath("count(//*)"):
+        return _pair(root, document)
+    return {root.mem_id: document.root}
+
+
+def _pair_down_to(node: LexborNode, twins: "dict[int, turbohtml.Element]") -> bool:
+    """Pairs the children of each of its ancestors, which are a small part of a page. False if they differ."""
+    unpaired = []
+    while node.mem_id not in twins:
+        above = node.parent
+        assert above is not None
+        unpaired.append(node := above)
+    for parent in reversed(unpaired):
+        ours = [child for child in parent.iter() if child.is_element_node]
+        theirs: Any = twins[parent.mem_id].xpath("*")
+        if [child.tag for child in ours] != [child.tag for child in theirs]:
+            return False
+        twins.update(zip([child.mem_id for child in ours], theirs, strict=True))
+    return True
 
 
 def _pair(root: LexborNode, document: "turbohtml.Document") -> "dict[int, turbohtml.Element]":

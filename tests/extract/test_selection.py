@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from asynccrawl import Page, SelectorError
+from asynccrawl.extract.tree import Tree, _pair
 
 HTML = """<title>T &amp; t</title><base href="/x/">
 <div id=a class="box Wide"><h2>One</h2>lead<p>p1 <a href="1.html" rel=next>l<b>1</b></a> tail</p>
@@ -185,3 +186,21 @@ def test_an_svgs_attributes_keep_their_prefixes(selector, found):
 def test_the_first_attribute_is_the_first_of_all(own):
     titles = Page.from_html(f"<p {own}><b title=b></b>").css("p").css
     assert titles("::attr(title)").get() == titles("::attr(title)").getall()[0]
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<ul><li>a<!--b--><li><b>c</b><i>d</i></ul><table>e<tr><td>f<p>g</table><template><b>h</b></template>",
+        "<svg><foreignObject><p>a</p></foreignObject><x-y>b</x-y></svg>",
+        "<div>a" * 600 + "</div>" * 590 + "<p>b",
+    ],
+    ids=["common", "foreign", "flattened"],
+)
+def test_pairing_the_trees_on_demand_agrees_with_pairing_them_whole(html):
+    tree = Tree(html.encode(), "html", "https://a.test/", "utf-8")
+    nodes = tree.root().css("*")
+    whole = _pair(tree.root(), tree.full())
+    for order in (nodes, nodes[::-1]):
+        tree._twins = None
+        assert [tree.twin(node).html for node in order] == [whole[node.mem_id].html for node in order]
