@@ -16,7 +16,7 @@ from .manuals import MANUALS, served
 from .measure import PEERS, Measured, compile_bytecode, measure
 
 # The manual, whether over HTTPS with gzip, and how many copies of it give the fastest runner ten seconds of work.
-JOBS = {"postgresql": ("postgresql", False, 70), "python": ("python", False, 30), "https": ("postgresql", True, 50)}
+JOBS = {"postgresql": ("postgresql", False, 100), "python": ("python", False, 45), "https": ("postgresql", True, 85)}
 OURS = {"process": ["process"], "thread": ["thread"]}
 FRAMEWORKS = ("scrapy", "crawlee", "scrapling")
 # Against the plain loop, and against the fastest framework.
@@ -70,6 +70,12 @@ def report(job: str, pages: int, runs: dict[str, list[Measured]]) -> None:
                 print(f"{ours} / {other}: {ratio:.2f}x{judged}", flush=True)
 
 
+def is_far_behind(framework: str, runs: dict[str, list[Measured]]) -> bool:
+    """No target is measured against such a one, and its further rounds would take most of the time."""
+    best = {name: min(run.seconds for run in runs[name]) for name in FRAMEWORKS if runs.get(name)}
+    return framework in best and best[framework] > 1.5 * min(best.values())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     everyone = [*TARGETS, "plain", *FRAMEWORKS, "wget2"]
@@ -90,6 +96,8 @@ def main() -> None:
             for number in range(arguments.rounds):
                 for runner in runs:
                     if runner in FRAMEWORKS and number >= (arguments.framework_rounds or arguments.rounds):
+                        continue
+                    if is_far_behind(runner, runs):
                         continue
                     if runner == "wget2":
                         measured, urls = run_wget2(seeds, server.authority)
