@@ -163,8 +163,8 @@ class Engine:
         if plan.role != "master":
             self._spawn(self._start_downloaders())
         for worker in workers:
-            for feeding in Feeder(worker, dispatcher.pages, settler.processed).tasks():
-                self._spawn(feeding)
+            for lane in Feeder(worker, dispatcher.pages, settler.processed).lanes():
+                self._spawn(lane)
         if settler.live:
             self._spawn(settler.run_functions())
 

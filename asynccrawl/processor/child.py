@@ -57,7 +57,7 @@ class _Collector(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         fields = {name: value for name, value in vars(record).items() if type(value) in (str, int, float, bool)}
         fields |= {"msg": self.format(record), "exc_text": None, "stack_info": None}
-        self.records.append({_sendable(name): _sendable(value) for name, value in fields.items()})
+        self.records.append({_sendable(str(name)): _sendable(value) for name, value in fields.items()})
 
 
 def _sendable(value: Any) -> Any:

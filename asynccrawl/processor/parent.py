@@ -9,12 +9,12 @@ import sys
 import tempfile
 from collections import deque
 from contextlib import ExitStack, suppress
-from itertools import count
 from time import monotonic
 from typing import BinaryIO, NamedTuple
 
 import msgspec
 
+from ..calls import describe
 from ..job import Download
 from .child import BATCH, INDEX, LENGTH, PROGRESS_SIZE, SHARED_SIZE, SINCE, TRAY_SIZE, Order, Reply, Setup, tray_of
 from .shipping import pack
@@ -30,6 +30,13 @@ class Lost(NamedTuple):
 
     page: int | None  # the index of the page in hand, if that was of this batch
     overdue: bool
+
+
+def _read_reply(message: bytearray) -> Reply:
+    try:
+        return _decode_reply(message)
+    except Exception as error:
+        return Reply(error=f"the reply of its worker process cannot be read: {describe(error)}")
 
 
 class _Channel(asyncio.Protocol):
@@ -59,7 +66,7 @@ class _Channel(asyncio.Protocol):
         buffer = self._buffer
         buffer += data
         while len(buffer) >= LENGTH.size and len(buffer) >= (end := LENGTH.size + LENGTH.unpack_from(buffer)[0]):
-            self._answer(_decode_reply(buffer[LENGTH.size : end]))
+            self._answer(_read_reply(buffer[LENGTH.size : end]))
             del buffer[:end]
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -82,7 +89,7 @@ class Child:
         self._process: subprocess.Popen[bytes] | None = None
         self._channel = _Channel()
         self._held = ExitStack()
-        self._batches = count()
+        self._batches = 0
         self._in_hand: tuple[int, int] | None = None  # the batch and the page, once it is ending
         self._overdue = False
         self._kill_at = 0.0
@@ -112,10 +119,11 @@ class Child:
         return reply
 
     async def run(self, downloads: list[Download]) -> Reply | Lost:
-        progress, number = self._progress, next(self._batches)
+        progress, number = self._progress, self._batches
         if not self._channel.awaited:
             progress[SINCE] = monotonic()
         answer = self._channel.ask(self._serve(downloads, number))
+        self._batches += 1
         while not answer.done() and self._in_hand is None:
             in_hand, waited = self._look(), max(0.0, monotonic() - progress[SINCE])
             if waited < self._timeout:

@@ -55,6 +55,10 @@ class ProcessWorker:
             return self._blame(downloads, reply, child)
         for download in downloads if self._suspects else ():
             self._suspects.pop(id(download), None)
+        if reply.error and len(downloads) == 1:
+            return [Processed(error=reply.error)]
+        if reply.error:
+            return [result for download in downloads for result in await self.run([download]) or [None]]
         if reply.logs:
             _log(reply)
         return [_with_live_items(result) for result in reply.results] if self._live else [*reply.results]

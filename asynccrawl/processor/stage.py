@@ -16,12 +16,13 @@ from .turn import Turn
 from .work import Processor, is_async, keep_heap_warm
 
 ExecutorChoice = Literal["thread", "process", "auto"] | Executor
+Waiting = tuple[int, int, Lease, Download]
 Finished = list[tuple[Lease, Download, Processed]]
 
 MAX_BATCH = 64
 # Batches are sized to take about this long, so that slow pages still spread over all workers.
 _BATCH_SECONDS = 0.1
-_AHEAD_FROM = 16
+_LARGE_BATCH = 16
 
 
 class Worker(Protocol):
@@ -76,7 +77,7 @@ class Feeder:
     def __init__(
         self,
         worker: Worker,
-        pages: asyncio.Queue[tuple[int, int, Lease, Download]],
+        pages: asyncio.Queue[Waiting],
         finish: Callable[[Finished], Awaitable[None]],
     ) -> None:
         self._worker = worker
@@ -86,26 +87,52 @@ class Feeder:
         self._size = 1
         self._each = 0.0
         self._last_end = 0.0
-        self._runs_ahead = asyncio.Event()
+        self._lanes_at_work = 0
+        self._ahead_until = 0.0
+        self._large_batch = asyncio.Event()
 
-    def tasks(self) -> list[Coroutine[Any, Any, None]]:
-        return [self._keep_busy(), self._keep_ahead()] if hasattr(self._worker, "takes_two") else [self._keep_busy()]
+    def lanes(self) -> list[Coroutine[Any, Any, None]]:
+        """A second lane has a batch ready for when the loop is too busy to hear that the first is done."""
+        return (
+            [self._start_and_feed(), self._feed()] if hasattr(self._worker, "takes_two") else [self._start_and_feed()]
+        )
 
-    async def _keep_busy(self) -> None:
+    async def _start_and_feed(self) -> None:
         if start := getattr(self._worker, "start", None):
+            self._lanes_at_work += 1
             await start()
+            self._lanes_at_work -= 1
+        await self._feed()
+
+    async def _feed(self) -> None:
         while True:
-            await self._run_batch()
+            if self._lanes_at_work:
+                await self._backlog()
+            self._lanes_at_work += 1
+            await self._run(await self._take())
+            self._lanes_at_work -= 1
 
-    async def _keep_ahead(self) -> None:
-        """A second batch, which the worker can begin while the loop is too busy to hear that the first is done."""
-        while await self._runs_ahead.wait():
-            await self._run_batch()
+    async def _backlog(self) -> None:
+        """Until pages pile up behind a batch of quick ones. Waiting in the queue would take them from idle workers."""
+        while True:
+            if monotonic() > self._ahead_until:
+                self._large_batch.clear()
+                await self._large_batch.wait()
+            elif self._pages.qsize() >= _LARGE_BATCH:
+                return
+            else:
+                await asyncio.sleep(0.001)
 
-    async def _run_batch(self) -> None:
-        pages = self._pages
+    async def _take(self) -> list[Waiting]:
+        pages, self._ahead_until = self._pages, 0.0
         batch = [await pages.get()]
         batch += [pages.get_nowait() for _ in range(min(self._size - 1, pages.qsize()))]
+        if len(batch) >= _LARGE_BATCH and getattr(self._worker, "takes_two", False):
+            self._ahead_until = monotonic() + 2 * _BATCH_SECONDS
+            self._large_batch.set()
+        return batch
+
+    async def _run(self, batch: list[Waiting]) -> None:
         while batch:
             began = monotonic()
             results = await self._worker.run([page[3] for page in batch])
@@ -118,8 +145,3 @@ class Feeder:
         began, self._last_end = max(began, self._last_end), monotonic()
         self._each += ((self._last_end - began) / pages - self._each) / 2
         self._size = max(1, min(self._most, self._size * 2, int(_BATCH_SECONDS / (self._each or 1e-9))))
-        # Slow pages gain nothing by it, and could wait behind each other while another worker is idle.
-        if self._size >= _AHEAD_FROM and getattr(self._worker, "takes_two", False):
-            self._runs_ahead.set()
-        else:
-            self._runs_ahead.clear()

@@ -21,7 +21,8 @@ class Turn:
     def taken(self, pages: int) -> Iterator[None]:
         """Waits for the other thread's batch, but no longer than that would take if its pages were quick."""
         is_ours = self._lock.acquire(timeout=max(0.0, self._over_at - monotonic()))
-        self._over_at = monotonic() + pages * self._quick
+        if is_ours:
+            self._over_at = monotonic() + pages * self._quick
         try:
             yield
         finally:

@@ -265,7 +265,7 @@ async def test_a_value_that_cannot_be_sent_or_stored_costs_its_own_page_only(hub
 
 async def test_a_log_record_with_odd_values_costs_no_page(serve, caplog):
     def parse(page):
-        logging.getLogger("shop").warning("odd", extra={"title": "half \ud83d", "serial": 2**70})
+        logging.getLogger("shop").warning("odd", extra={"title": "half \ud83d", "serial": 2**70, 404: 1})
 
     report, _ = await crawl((await serve({"/": ""})).url(), parse, executor="process", workers=1)
     [record] = caplog.records

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,8 @@ from asynccrawl.job import Download, Job
 from asynccrawl.processor.child import TRAY_SIZE
 from asynccrawl.processor.processes import ProcessWorker
 from asynccrawl.processor.shipping import ship_processor
-from tests.support import crawl, links
+from asynccrawl.processor.stage import Feeder
+from tests.support import crawl, links, until
 
 
 def misbehave(page):
@@ -18,6 +20,12 @@ def misbehave(page):
         os._exit(7)
     if page.url.endswith("hang"):
         time.sleep(60)
+    if page.url.endswith("garble"):
+        page.bad_links = "no number"
+    if page.url.endswith("wait"):
+        Path(page.text).with_suffix(".began").touch()
+        while not os.path.exists(page.text):
+            time.sleep(0.01)
     page.emit({"url": page.url, "size": len(page.body), "bytes": sorted(set(page.body[::4096]))})
     page.follow(page.links())
 
@@ -60,6 +68,44 @@ async def test_a_death_is_not_blamed_on_the_batch_before_it(worker):
         first, second = await asyncio.gather(worker.run(innocent), worker.run(guilty))
         assert outcomes(first) in (["a", "b"], [])
         assert outcomes(second) == expected
+
+
+async def test_a_reply_that_cannot_be_read_costs_its_own_page_only(worker):
+    first, second = await asyncio.gather(worker.run(batch("a", "garble", "b")), worker.run(batch("c")))
+    a, garbled, b = outcomes(first)
+    assert (a, b, outcomes(second)) == ("a", "b", ["c"])
+    assert "cannot be read" in garbled
+
+
+async def test_no_page_waits_behind_a_slow_one_while_another_worker_is_idle(tmp_path):
+    workers = [ProcessWorker(ship_processor(misbehave), True, 60) for _ in range(2)]
+    pages, finished, release = asyncio.Queue(), [], tmp_path / "release"
+
+    async def finish(results):
+        finished.extend(results)
+
+    def put(downloads):
+        for download in downloads:
+            pages.put_nowait((0, 0, None, download))
+
+    lanes = [asyncio.create_task(lane) for worker in workers for lane in Feeder(worker, pages, finish).lanes()]
+    try:
+        await until(lambda: all(worker._child.is_ready for worker in workers))
+        put(batch(*range(2000)))
+        await until(lambda: len(finished) == 2000)
+        put(batch("wait", body=os.fsencode(release)))
+        await until(release.with_suffix(".began").exists)
+        for count in range(2001, 2007):
+            put(batch("quick"))
+            await until(lambda count=count: len(finished) == count)
+        release.touch()
+        await until(lambda: len(finished) == 2007)
+        assert finished[-1][1].job.url.endswith("wait")
+    finally:
+        for lane in lanes:
+            lane.cancel()
+        await asyncio.wait(lanes)
+        await asyncio.gather(*(worker.close() for worker in workers))
 
 
 async def test_deaths_in_a_busy_crawl_cost_their_own_pages_only(serve):

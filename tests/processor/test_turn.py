@@ -31,6 +31,17 @@ def test_a_slow_batch_holds_up_no_other():
         assert [pool.submit(second).result(10) for _ in range(3)] == ["ran"] * 3
 
 
+def test_a_thread_that_is_stuck_makes_no_other_wait_for_its_own_last_batch():
+    turn = Turn(quick=60)
+
+    def second():
+        with turn.taken(1):
+            return "ran"
+
+    with ThreadPoolExecutor(1) as pool, turn.taken(0):
+        assert [pool.submit(second).result(10) for _ in range(2)] == ["ran"] * 2
+
+
 async def test_the_default_threads_run_blocking_pages_side_by_side(serve):
     site = await serve({"/a": "a", "/b": "b"})
     both = threading.Barrier(2, timeout=10)
