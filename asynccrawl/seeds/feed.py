@@ -10,7 +10,8 @@ from ..request import Request
 from ..source import Crawl
 from ..urls import absolute
 from .entries import Template, found
-from .listing import Listing, moment_of, read_listing
+from .listing import Listing, moment_of
+from .reading import read_listing
 from .rounds import Requests, checked_poll, in_rounds
 
 _ANNOUNCED = 'link[rel~="alternate" i]:is([type="application/rss+xml" i], [type="application/atom+xml" i])::attr(href)'

@@ -13,7 +13,8 @@ from ..request import Request
 from ..source import Crawl
 from ..urls import absolute
 from .entries import Template, found
-from .listing import Listing, moment_of, read_listing
+from .listing import Listing, moment_of
+from .reading import read_listing
 from .rounds import Requests, checked_poll, in_rounds
 
 Since = datetime | date | timedelta | str | None

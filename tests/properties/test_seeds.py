@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 
 from asynccrawl import Page, SeedError, SeedFile
 from asynccrawl.seeds import lines
-from asynccrawl.seeds.listing import moment_of, read_listing
+from asynccrawl.seeds.listing import moment_of
+from asynccrawl.seeds.reading import read_listing
 from asynccrawl.urls import absolute
 from tests.properties.strategies import in_order, joined, one_of
 

@@ -8,7 +8,8 @@ import pytest
 from aiohttp import web
 
 from asynccrawl import Page, SeedError, Site, Sitemap, Spider
-from asynccrawl.seeds import listing, sitemap
+from asynccrawl.seeds import sitemap, sitemap_xml
+from asynccrawl.seeds.reading import read_listing
 from tests.support import HASTY, Collected, crawl, emit_and_follow, until
 
 HEAD = '<?xml version="1.0" encoding="UTF-8"?>\n'
@@ -121,12 +122,12 @@ def test_the_short_cut_for_lastmod_agrees_with_the_long_way(day, clock, zone):
 
 @pytest.mark.parametrize("size", [1, 7, 50, 2**15])
 async def test_a_sitemap_reads_alike_wherever_its_slices_end(monkeypatch, size):
-    monkeypatch.setattr(listing, "_SLICE", size)
+    monkeypatch.setattr(sitemap_xml, "_SLICE", size)
     xml = (
         "<urlset>\n<url><loc>a</loc><x/><loc>no</loc><x><loc>no</loc></x><lastmod>1</lastmod><x/></url>\n"
         "<other><loc>no</loc></other>\n<url/>\n\n<url><loc>b</loc></url><url><loc>cut</loc>"
     )
-    read = await listing.read_listing(Page.from_html(xml))
+    read = await read_listing(Page.from_html(xml))
     found = [(entry.url, entry.date, await read.place_of(entry)) for entry in read.entries]
     assert found == [("a", "1", "line 2"), ("", None, "line 4"), ("b", None, "line 6")]
     assert "not well-formed" in read.fault
@@ -149,7 +150,7 @@ async def test_the_short_cut_for_plain_entries_agrees_with_the_parser(inside, en
     async def read(start):
         plain = "<url><loc>http://a.test/plain</loc></url>\n"
         page = Page.from_html(f"<urlset {SPACES}>{start}\n{plain}<url>{inside}</url>\n{plain}{end}")
-        read = await listing.read_listing(page)
+        read = await read_listing(page)
         return read.fault, [(entry.url, entry.date, await read.place_of(entry)) for entry in read.entries]
 
     # A comment keeps a sitemap off the short cut.
@@ -160,7 +161,7 @@ async def test_an_entry_with_no_end_of_children_does_not_fill_memory():
     page = Page.from_html("<urlset><url><loc>a</loc>" + "<x/>" * 200_000 + "</url></urlset>")
     tracemalloc.start()
     try:
-        read = await listing.read_listing(page)
+        read = await read_listing(page)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
