@@ -43,7 +43,7 @@ _FIXED_NUMBERS = 1024
 # After a look at the attributes of so many elements, it pays to find the other hidden ones with a query.
 _LOOKS = 8
 
-_TURNS = re.compile(r"(\x00[b()])")
+_TURNS = re.compile(r"(\x00[()])")
 _FIRST_CELL = re.compile(rf"{_LINE}\s*{_CELL}")
 _SPACES = re.compile("  +")
 _NOT_DISPLAYED = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.IGNORECASE)
@@ -90,23 +90,27 @@ def _spaced(text: str) -> str:
 def _laid_out(marked: str, preformatted: int) -> str:
     out: list[str] = []
     parts = _TURNS.split(_LINE + marked)
-    for text, turn in zip(parts[::2], [*parts[1::2], ""], strict=True):
-        lines = _preformatted_lines(text) if preformatted else _flowing_lines(text)
-        if block := "\n".join(filter(None, lines)):
-            out.append(block if preformatted else _SPACES.sub(" ", block))
-        if turn != _BREAK:
-            preformatted += 1 if turn == _PRE else -1
-        elif not lines[-1] and out and out[-1]:
-            out.append("")
+    for section, turn in zip(parts[::2], [*parts[1::2], ""], strict=True):
+        lines_of = _preformatted_lines if preformatted else _flowing_lines
+        broke_empty_line = False
+        for text in (section if preformatted else _spaced(section)).split(_BREAK):
+            if broke_empty_line and out and out[-1]:
+                out.append("")
+            lines = lines_of(text)
+            if block := "\n".join(filter(None, lines)):
+                out.append(block if preformatted or "  " not in block else _SPACES.sub(" ", block))
+            broke_empty_line = not lines[-1]
+        preformatted += 1 if turn == _PRE else -1
     return "\n".join(out).rstrip("\n")
 
 
 def _flowing_lines(text: str) -> list[str]:
-    text = _spaced(text)
+    if "\0" not in text:
+        return [text.strip()]
+    lines = list(map(str.strip, text.split(_LINE)))
     if _CELL not in text:
-        return list(map(str.strip, text.split(_LINE)))
-    lines = _FIRST_CELL.sub(_LINE, text).split(_LINE)
-    return [_row(line) if "\0" in line else line.strip() for line in lines]
+        return lines
+    return [_row(lines[0]), *[_row(line.removeprefix(_CELL)) if "\0" in line else line for line in lines[1:]]]
 
 
 def _row(line: str) -> str:
