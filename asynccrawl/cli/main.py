@@ -1,11 +1,13 @@
 """Arguments in, exit code out."""
 
+import gc
 import importlib
 import io
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import ModuleType
 
 from .. import FetchError, __version__, redacted
 from . import exits
@@ -56,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        code = _dispatch(words)
+        code = _dispatch(words, _import_for_good if argv is None else importlib.import_module)
         sys.stdout.flush()
     except HelpShown:
         code = exits.OK
@@ -76,7 +78,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     return code
 
 
-def _dispatch(words: list[str]) -> int:
+def _import_for_good(name: str) -> ModuleType:
+    """For a process that is ours. Collecting among the libraries, as they load and as it ends, is time lost."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _dispatch(words: list[str], load: Callable[[str], ModuleType]) -> int:
     if words[:1] == ["help"]:
         words = [*words[1:2], "--help"]
     command = words[0] if words else None
@@ -93,7 +105,7 @@ def _dispatch(words: list[str]) -> int:
             guess = f"{'crawl' if '://' in words[0] else 'run'} {words[0]}"
         hint = f"Did you mean 'asynccrawl {guess}'?" if guess else "See 'asynccrawl --help'"
         raise UsageError(f"There is no command {words[0]!r}. {hint}")
-    module = importlib.import_module(f".{_COMMANDS[command][0]}", __package__)
+    module = load(f"{__package__}.{_COMMANDS[command][0]}")
     return int(getattr(module, command)(words[1:]))
 
 
