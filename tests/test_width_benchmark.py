@@ -11,7 +11,7 @@ from tests.support import need
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the benchmark binds to the loopback device")
-async def test_every_interface_gives_the_bare_programs_items():
+async def test_every_interface_gives_the_bare_programs_items(tmp_path):
     from benchmarks.manuals import MANUALS
     from benchmarks.width.cases import CASES
     from benchmarks.width.running import BARE, Bench
@@ -21,7 +21,8 @@ async def test_every_interface_gives_the_bare_programs_items():
     need(any(folder.is_dir() for folder in MANUALS.values()), "the PostgreSQL or Python manual")
     case = next(case for case in CASES if case.name == "models")
     with serving(None) as web:
-        expected, *ours = [(await Bench(web, "").run(case, SHOP_PAGES, name))[1] for name in (BARE, *case.interfaces)]
+        bench = Bench(web, "", tmp_path)
+        expected, *ours = [(await bench.run(case, SHOP_PAGES, name))[1] for name in (BARE, *case.interfaces)]
     assert len(expected) == SHOP_PAGES * PRODUCTS
     assert [disagreement("model", items, expected) for items in ours] == [None] * 4
 

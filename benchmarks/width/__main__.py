@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from fnmatch import fnmatch
 from operator import attrgetter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import uvloop
 
@@ -68,8 +69,8 @@ async def main() -> None:
     cases = [case for case in cases if set(case.interfaces) & set(arguments.interfaces)]
     compile_bytecode(sys.executable)
     tunnel, marked = await Proxy().start(), []
-    with serving(arguments.articles) as web:
-        bench, one_page = Bench(web, tunnel.host), Case("start-up", 1, listed("notes"))
+    with serving(arguments.articles) as web, TemporaryDirectory() as scratch:
+        bench, one_page = Bench(web, tunnel.host, Path(scratch)), Case("start-up", 1, listed("notes"))
         starts = {program: (await bench.run(one_page, 1, program))[0] for program in arguments.interfaces}
         print(HEAD)
         for case in cases:

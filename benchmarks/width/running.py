@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import os
 import sqlite3
 import sys
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +32,7 @@ _DEFAULTS = {"extract": "title", "output": "out.jsonl", "host_concurrency": 64}
 class Bench:
     web: Web
     tunnel: str
+    scratch: Path
     daemon: Daemon | None = None
 
     async def run(self, case: Case, pages: int, program: str) -> tuple[Measured, Items]:
@@ -39,8 +42,7 @@ class Bench:
         for key, value in job.items():
             if isinstance(value, str):
                 job[key] = place.url if value == SERVER else value.replace(TUNNEL, self.tunnel)
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
+        with _emptied_after(Path(tempfile.mkdtemp(dir=self.scratch))) as folder:
             if "listed" in job:
                 await _hand_over(job.pop("listed"), folder / job["seeds"], place)
             command = _command(job, program, folder)
@@ -62,6 +64,16 @@ class Bench:
             case OpenSearch():
                 return Index(self.daemon)
         return await Database.create(self.daemon)
+
+
+@contextmanager
+def _emptied_after(folder: Path) -> Iterator[Path]:
+    """Its files are cut to nothing and kept. ext4 is slow to create files just after many were deleted."""
+    try:
+        yield folder
+    finally:
+        for path in filter(Path.is_file, folder.rglob("*")):
+            os.truncate(path, 0)
 
 
 async def _hand_over(urls: list[str], path: Path, place: Any) -> None:
