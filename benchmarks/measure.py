@@ -46,11 +46,13 @@ def measure(
         ended = threading.Event()
         watcher = threading.Thread(target=_watch_memory, args=(process.pid, peaks, ended, look_every))
         watcher.start()
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
+        try:
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - began
+        finally:
+            ended.set()
+            watcher.join()
         process.returncode = os.waitstatus_to_exitcode(status)
-        ended.set()
-        watcher.join()
         if process.returncode not in good_exits:
             log.seek(0)
             sys.exit(f"{command[:3]} failed:\n{log.read().decode()[-3000:]}")
