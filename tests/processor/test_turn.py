@@ -2,6 +2,8 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from asynccrawl.processor.turn import Turn
 from tests.support import crawl, emit_and_follow
 
@@ -20,26 +22,18 @@ def test_quick_batches_go_one_after_the_other():
     assert steps == ["first ended", "second began"]
 
 
-def test_a_slow_batch_holds_up_no_other():
-    turn = Turn(quick=0.001)
+@pytest.mark.parametrize(
+    ("quick", "stuck_pages"), [(0.001, 5), (60, 0)], ids=["past its own allowance", "for the other's last batch"]
+)
+def test_a_stuck_batch_makes_no_other_thread_wait(quick, stuck_pages):
+    turn = Turn(quick)
 
     def second():
         with turn.taken(5):
             return "ran"
 
-    with ThreadPoolExecutor(1) as pool, turn.taken(5):
+    with ThreadPoolExecutor(1) as pool, turn.taken(stuck_pages):
         assert [pool.submit(second).result(10) for _ in range(3)] == ["ran"] * 3
-
-
-def test_a_thread_that_is_stuck_makes_no_other_wait_for_its_own_last_batch():
-    turn = Turn(quick=60)
-
-    def second():
-        with turn.taken(1):
-            return "ran"
-
-    with ThreadPoolExecutor(1) as pool, turn.taken(0):
-        assert [pool.submit(second).result(10) for _ in range(2)] == ["ran"] * 2
 
 
 async def test_the_default_threads_run_blocking_pages_side_by_side(serve):
