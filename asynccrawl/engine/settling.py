@@ -14,7 +14,7 @@ from ..job import Again, Download, Dropped, Failed, Job, Lease, Processed
 from ..processor.stage import Finished
 from ..redact import redact
 from ..report import Failure, Stats, Success
-from ..scheduler.depths import depth_key, may_repeat
+from ..scheduler.depths import depth_key, may_repeat, without_links
 from ..scheduler.store import Done, Entry
 from ..scheduler.unique import ItemKeys, firsts
 from ..scope import EXPLANATIONS
@@ -96,9 +96,12 @@ class Settler:
         if isinstance(verdict, Failed):
             where = f" (at {job.target})" if job.hops and "redirects" not in verdict.cause else ""
             verdict.cause = redact(verdict.cause + where)
-            await self._announce(
-                Failure(redact(job.url), verdict.cause, verdict.status, verdict.traceback, job.request())
-            )
+            if job.links_only:
+                verdict = without_links(job, verdict.cause)
+            else:
+                await self._announce(
+                    Failure(redact(job.url), verdict.cause, verdict.status, verdict.traceback, job.request())
+                )
         elif isinstance(verdict, Dropped) and job.seed and verdict.reason != "duplicate":
             where = f" redirects to {job.target}, which" if job.hops else ""
             log.warning("The seed %s is skipped: %s", redact(job.url + where), EXPLANATIONS[verdict.reason])

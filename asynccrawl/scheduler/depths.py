@@ -4,8 +4,13 @@ It is then accepted once more, for its links only. So that this needs no table o
 for each depth at which a request was accepted, apart from a first time at depth 0. lua/intake.lua does the same.
 """
 
-from ..job import Job
+import logging
+
+from ..job import Dropped, Job
+from ..redact import redact
 from .store import Entry, Seen
+
+log = logging.getLogger("asynccrawl")
 
 
 def depth_key(key: bytes, depth: int) -> bytes:
@@ -27,3 +32,9 @@ def keys_to_ask(entry: Entry, deepest: int) -> list[bytes]:
 def is_nearer(entry: Entry, deepest: int, seen: Seen) -> bool:
     before = next((depth for depth, key in enumerate(keys_to_ask(entry, deepest)) if key in seen), 0)
     return entry.job.depth < before
+
+
+def without_links(job: Job, cause: str) -> Dropped:
+    """What a `links_only` request that fails ends as. Its page has an outcome already, from the longer path."""
+    log.warning("The links of %s are not followed from its shorter path: %s", redact(job.url), cause)
+    return Dropped("duplicate")

@@ -8,7 +8,7 @@ import pytest
 
 from asynccrawl import CrawlState, Request, Spider
 from asynccrawl.engine import seeding
-from tests.support import HASTY, Collected, crawl, emit_and_follow, links, redirect, until
+from tests.support import HASTY, Collected, crawl, emit_and_follow, links, redirect, run_python, until
 
 CHAIN = {"/": links("/a"), "/a": links("/b"), "/b": links("/c"), "/c": links("/d"), "/d": links("/e")}
 
@@ -149,3 +149,39 @@ async def test_a_shorter_redirect_to_another_site_takes_neither_the_crawl_nor_it
     assert items.paths == ["/", "/a", "/b", "/page", "/late"]
     assert set(other.paths) == {"/page"}
     assert not any("Authorization" in hit.headers for hit in other.hits)
+
+
+@pytest.mark.parametrize("fails_at_first", [False, True])
+@pytest.mark.parametrize("fault", ["download", "processor"])
+async def test_a_page_that_fails_when_fetched_for_its_links_is_counted_once(serve, kept, caplog, fault, fails_at_first):
+    def parse(page):
+        assert page.text != "broken"
+        emit_and_follow(page)
+
+    broken = {"/a": 404 if fault == "download" else "broken"}
+    server, told = await serve(CHAIN | (broken if fails_at_first else {})), []
+    listener = type("Listener", (), {"on_failure": staticmethod(told.append)})()
+    spider = Spider(parse, server.url(), max_depth=1, listeners=[listener], **kept)
+    await spider.run()
+    server.routes |= broken
+    await spider.state.add(server.url("/a"))
+    report = await spider.run()
+    assert (report.failed, report.dropped, server.paths) == (0, {"duplicate": 1}, ["/", "/a", "/a"])
+    assert (await spider.state.summary()).failures == len(told) == fails_at_first
+    assert f"The links of {server.url('/a')} are not followed" in caplog.text
+
+
+async def test_a_page_that_kills_the_process_when_fetched_for_its_links_is_counted_once(serve, tmp_path):
+    server, state = await serve(CHAIN), tmp_path / "crawl.db"
+    await crawl(server.url(), max_depth=1, state=state)
+    await CrawlState(state).add(server.url("/a"))
+    killer = """
+        import os
+        from asynccrawl import Spider
+        print(Spider(lambda page: os.kill(os.getpid(), 9), max_depth=1, state="crawl.db").run_sync().failed)
+    """
+    while (ended := await run_python(tmp_path, killer))[0] == -9:
+        pass
+    assert ended[:2] == (0, "0\n") and "are not followed" in ended[2]
+    summary = await CrawlState(state).summary()
+    assert (summary.failures, summary.pending) == (0, 0)

@@ -15,6 +15,7 @@ from ...redact import redact
 from ...report import Failure
 from ..admin import node_name
 from ..bloom import BloomFilter
+from ..depths import without_links
 from ..journal import Journal
 from ..records import pack, unpack_job
 from ..store import Committed, Done, Entry, Opened, Order, Settings, StateError
@@ -173,8 +174,11 @@ class Clerk:
             if deaths >= GIVEN_UP_AFTER:
                 alone = deaths - ALONE_AFTER
                 cause = f"the process died {deaths} times with this request in flight, the last {alone} with no other"
-                ledger.settle(place, job, Failed(cause))
-                given_up.append(Failure(redact(job.url), cause, request=job.request()))
+                if job.links_only:
+                    ledger.settle(place, job, without_links(job, cause))
+                else:
+                    ledger.settle(place, job, Failed(cause))
+                    given_up.append(Failure(redact(job.url), cause, request=job.request()))
         return given_up
 
     def _read_journal(self) -> Journal:
