@@ -11,7 +11,7 @@ import msgspec
 from ..disk import BUFFER, DiskThread, in_thread
 from ..items import to_json
 from .files import OutputChanged, already_exists, naming, output_path, refuse_unwritable
-from .keys import Key, checked_key, keys_of, places_of
+from .keys import Key, checked_key, keys_of, place_name, places_of, state_is_behind
 from .output import Batch, Opening
 
 # Both forms of name end in digits that no file of the user's own is likely to have.
@@ -69,6 +69,18 @@ class JsonFolder:
         if opening.shared and opening.mark is not None and not self.path.exists():
             # It is on another machine, and making it here would leave each with a part of the items.
             raise OutputChanged.of(self.path)
+        is_emptied = opening.mark is None and opening.overwrite
+        if opening.crawl and not (self.key or is_emptied) and self.path.exists():
+            self._refuse_if_ahead(opening.crawl, opening.unwritten)
+
+    def _refuse_if_ahead(self, crawl: str, unwritten: Batch) -> None:
+        """Such a file's item would come again at another place, and so under another name."""
+        first = place_name(crawl, unwritten.start) + ".json"
+        is_ours = re.compile(rf"{re.escape(crawl)}-\d{{12}}\.json$").search
+        ahead = {name for name in os.listdir(self.path) if is_ours(name) and name[-len(first) :] >= first}
+        if ahead - {name + ".json" for name in _placed_names(unwritten, crawl)}:
+            advice = f"To carry on, remove the files whose names end in {first} or in a higher number"
+            raise state_is_behind(f"The folder {self.path}", advice + ", since their pages are fetched again")
 
     def _items(self) -> list[Path]:
         return [path for path in self.path.glob("*.json") if _is_item(path.name)]
@@ -84,8 +96,7 @@ class JsonFolder:
                 for index, key in keys_of(items, self.key).items()
             }
         else:
-            places = places_of(items, self._crawl)
-            names = dict(enumerate(_label(url) + place for url, place in zip(_urls(items), places, strict=True)))
+            names = dict(enumerate(_placed_names(items, self._crawl)))
         # A crash leaves this behind, and the same batch then takes it up again.
         draft = f"{self.name}.{self._crawl}.part"
         with naming(self.path):
@@ -95,8 +106,9 @@ class JsonFolder:
                 os.replace(draft, f"{self.name}{name}.json")
 
 
-def _urls(items: Batch) -> list[object]:
-    return [_decode_url(line).url for line in items.lines]
+def _placed_names(items: Batch, crawl: str) -> list[str]:
+    places = places_of(items, crawl)
+    return [_label(_decode_url(line).url) + place for line, place in zip(items.lines, places, strict=True)]
 
 
 def _label(text: object) -> str:

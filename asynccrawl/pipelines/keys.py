@@ -48,6 +48,13 @@ def place_name(crawl: str, place: int) -> str:
     return f"{crawl}-{place:012d}"
 
 
+def state_is_behind(output: str, advice: str) -> ValueError:
+    return ValueError(
+        f"{output} holds items that the crawl's state does not know, so the state has gone back in time. "
+        f"An output with a key= is safe from that. {advice}"
+    )
+
+
 def places_of(items: Batch, crawl: str) -> list[str]:
     """What `place_name` gives for each. Formatting them takes several times as long as joining them."""
     skipped = items.start % len(_ENDINGS)

@@ -7,7 +7,7 @@ import re
 import ssl
 from base64 import b64encode
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 from urllib.parse import quote
 
@@ -20,11 +20,12 @@ from ..checks import check_header_value
 from ..items import to_json
 from ..redact import redact
 from ..remote.address import Address, refuse_others, take_option
-from .keys import Key, keys_of, places_of, take_key
+from .keys import Key, keys_of, place_name, places_of, take_key
 from .output import Batch, Opening, Outage
 
 _BULK_BYTES = 5 * 2**20
 _ID_BYTES = 512
+_IDS_AT_ONCE = 2000
 _BUSY = {408, 429, 502, 503, 504}
 _is_index = re.compile(r'(?![-_+]|\.\.?\Z)[^\\/*?"<>|,#:\s]{1,255}').fullmatch
 _MAPPED_AS = {"datetime": "date", "date": "date", "decimal": "double", "float": "double", "bytes": "binary"}
@@ -74,13 +75,19 @@ class Elasticsearch:
             login = b64encode(f"{address.user}:{address.password or ''}".encode()).decode()
             self._headers["Authorization"] = f"Basic {login}"
         self._tls = _tls(options.get("verify", True) if verify is None else verify)
+        self._strays: list[bytes] = []  # for each block of them, the actions that delete it
 
     async def check(self, opening: Opening) -> None:
         async with self._connect() as self._session:
             status, answer = await self._ask("GET", f"{self._server}/")
-        # A login that may only write to its index is forbidden to ask this.
-        if status != 403 and not (status == 200 and "version" in answer):
-            raise ConnectionError(f"{self._server} does not answer like Elasticsearch or OpenSearch (HTTP {status})")
+            # A login that may only write to its index is forbidden to ask this.
+            if status != 403 and not (status == 200 and "version" in answer):
+                raise ConnectionError(
+                    f"{self._server} does not answer like Elasticsearch or OpenSearch (HTTP {status})"
+                )
+            self._strays = []
+            if opening.durable and opening.crawl and not self.key:
+                await self._find_strays(opening.crawl, opening.unwritten.start + len(opening.unwritten))
 
     async def open(self, opening: Opening) -> None:
         self._crawl = opening.crawl
@@ -89,6 +96,7 @@ class Elasticsearch:
         self._mapped: set[str] = set()
 
     async def write(self, items: Batch) -> None:
+        await self._delete_strays()
         await self._map(items)
         if self.key:
             ids = {index: _id(key) for index, key in keys_of(items, self.key).items()}
@@ -107,6 +115,32 @@ class Elasticsearch:
             headers=self._headers,
             timeout=aiohttp.ClientTimeout(total=120, sock_connect=10),
         )
+
+    async def _find_strays(self, crawl: str, first: int) -> None:
+        """Documents at places that the state has lost. Their items come again, perhaps at earlier places."""
+        for start in count(first, _IDS_AT_ONCE):
+            ids = [place_name(crawl, place) for place in range(start, start + _IDS_AT_ONCE)]
+            _, answer = await self._ask("POST", f"{self._index_url}/_mget?_source=false", to_json({"ids": ids}))
+            # Each only as it is now, since another node may take the output over and use its place.
+            versions = [
+                {"_id": one["_id"], "if_seq_no": one["_seq_no"], "if_primary_term": one["_primary_term"]}
+                for one in answer.get("docs", ())
+                if one.get("found")
+            ]
+            if not versions:
+                return
+            self._strays.append(b"".join(to_json({"delete": version}) + b"\n" for version in versions))
+
+    async def _delete_strays(self) -> None:
+        """From the last, so that a crash leaves no gap that would hide the rest."""
+        while self._strays:
+            status, answer = await self._ask("POST", f"{self._index_url}/_bulk", self._strays[-1])
+            if status != 200:
+                raise self._fault(status, answer.get("error"))
+            for outcome in (item["delete"] for item in answer["items"]):
+                if outcome["status"] not in (200, 404, 409):
+                    raise self._fault(outcome["status"], outcome.get("error"))
+            self._strays.pop()
 
     async def _map(self, items: Batch) -> None:
         """Left to guess, the server makes a date of a title that looks like one, and rejects the next title."""

@@ -203,7 +203,11 @@ class Store(Protocol):
 
 
 class SharedStore(Store, Protocol):
-    """A store that several nodes use at once. `read_items` and `advance` may raise `CursorLost`."""
+    """A store that several nodes use at once. `read_items` and `advance` may raise `CursorLost`.
+
+    From taking a cursor until its first `advance`, `read_items` gives only items that were read for that output before.
+    Workers refill a journal that has lost commits, and their items must not pass for those of an interrupted write.
+    """
 
     def check_name(self, name: str | None) -> None: ...
 

@@ -400,6 +400,7 @@ async def test_each_output_has_its_own_cursor_and_mark(crawl):
     first = await crawl.start(outputs=("fast", "slow"))
     await crawl.add("a1")
     await crawl.end((await crawl.take())[0], done(items=[b"1", b"2", b"3"]))
+    await crawl.store.advance("fast", 0, None)
     assert await crawl.store.read_items("fast", 2) == (0, [b"1", b"2"])
     await crawl.store.advance("fast", 3, b"mark")
     await crawl.store.advance("slow", 1, None)
@@ -407,6 +408,9 @@ async def test_each_output_has_its_own_cursor_and_mark(crawl):
     assert (await crawl.grant()).idle
     opened = await crawl.start(outputs=("fast", "slow", "new"))
     assert (opened.crawl, opened.marks) == (first.crawl, {"fast": b"mark", "slow": None})
+    for output, position in [("fast", 3), ("slow", 1), ("new", 1)]:
+        assert (await crawl.store.read_items(output, 9))[0] == position
+        await crawl.store.advance(output, position, None)
     assert await crawl.store.read_items("fast", 9) == (3, [])
     assert await crawl.store.read_items("slow", 9) == await crawl.store.read_items("new", 9) == (1, [b"2", b"3"])
 
@@ -430,7 +434,20 @@ async def test_an_item_whose_key_was_committed_is_left_out(crawl):
     await crawl.end((await crawl.take(1))[0], done(items=[b"4", b"5", b"6"], keys=[None, b"x", b"y"]))
     await crawl.settled()
     assert crawl.repeats == 1
+    await crawl.store.advance("out", 0, None)
     assert await crawl.store.read_items("out", 9) == (0, [b"1", b"3", b"4", b"6"])
+
+
+async def test_items_that_were_read_and_not_written_are_there_as_the_next_run_starts(crawl):
+    await crawl.start(outputs=("out",))
+    await crawl.store.advance("out", 0, None)
+    await crawl.add("a1")
+    await crawl.end((await crawl.take())[0], done(items=[b"1", b"2", b"3"]))
+    await crawl.store.read_items("out", 3)
+    await crawl.store.advance("out", 1, None)
+    for _ in range(2):
+        await crawl.start(outputs=("out",))
+        assert await crawl.store.read_items("out", 9) == (1, [b"2", b"3"])
 
 
 async def test_facts_come_back_in_the_first_grant_unless_this_run_has_newer(crawl):

@@ -6,7 +6,7 @@ import msgspec
 import xxhash
 
 from ...remote.database import PLACE, Column, Conflict, Database, quote_table
-from ..keys import place_name
+from ..keys import place_name, state_is_behind
 from ..output import Batch
 
 _TABLE = "asynccrawl_progress"
@@ -76,7 +76,8 @@ class Ledger:
         return msgspec.json.decode((rows and rows[0][0]) or "{}", type=_Progress)
 
     def _ahead(self) -> ValueError:
-        return _ahead(self._table, f"To carry on, and get some rows twice, run: DELETE {self._row}")
+        advice = f"To carry on, and get some rows twice, run: DELETE {self._row}"
+        return state_is_behind(f"The table {self._table}", advice)
 
 
 async def refuse_places_ahead(database: Database, table: str, crawl: str, unwritten: Batch) -> None:
@@ -86,14 +87,8 @@ async def refuse_places_ahead(database: Database, table: str, crawl: str, unwrit
         first, last = place_name(crawl, unwritten.start + len(unwritten)), place_name(crawl, _LAST_PLACE)
         rows = f"FROM {quote_table(database, table)} WHERE {PLACE} BETWEEN '{first}' AND '{last}'"
         if await database.run(f"SELECT 1 {rows} LIMIT 1"):
-            raise _ahead(table, f"To carry on, remove them, since their pages are fetched again: DELETE {rows}")
-
-
-def _ahead(table: str, advice: str) -> ValueError:
-    return ValueError(
-        f"The table {table} holds items that the crawl's state does not know, so the state has gone back in time. "
-        f"A table with a key= is safe from that. {advice}"
-    )
+            advice = f"To carry on, remove them, since their pages are fetched again: DELETE {rows}"
+            raise state_is_behind(f"The table {table}", advice)
 
 
 def _digest(lines: list[bytes]) -> str:

@@ -13,6 +13,7 @@ class Cursors:
         self.start = self.stop = 0  # of the journal, as of the latest step
         self._link = link
         self._positions: dict[str, int] = {}
+        self._in_doubt: dict[str, int] = {}  # how many items an output may hold already, until its first `advance`
         self._unacknowledged: dict[str, list[bytes]] = {}
         self._lost: set[str] = set()
 
@@ -23,6 +24,7 @@ class Cursors:
     def hold(self, output: str, held: Reply) -> Held:
         self._lost.discard(output)
         self._positions[output], self._unacknowledged[output] = held[b"position"], []
+        self._in_doubt[output] = max(0, held[b"handed"] - held[b"position"])
         self.stop = max(self.stop, held[b"stop"])
         marked = held[b"marked"]
         return Held(bool(marked), marked[0] if marked and marked[0] is not False else None)
@@ -37,7 +39,7 @@ class Cursors:
     async def read(self, output: str, limit: int) -> tuple[int, list[bytes]]:
         if output in self._lost:
             raise CursorLost
-        position = self._positions[output]
+        position, limit = self._positions[output], min(limit, self._in_doubt.get(output, limit))
         if position >= self.stop or not limit:
             return position, []
         entries = (await self._run("read", output, limit=limit))[b"entries"]
@@ -45,6 +47,7 @@ class Cursors:
         return position, lines_from(position, entries)[:limit]
 
     async def advance(self, output: str, position: int, mark: bytes | None) -> None:
+        self._in_doubt.pop(output, None)
         if position > max(map(_stop_of, self._unacknowledged[output]), default=self._positions[output]):
             await self.read(output, position - self._positions[output])
         written = [entry_id for entry_id in self._unacknowledged[output] if _stop_of(entry_id) <= position]
@@ -55,9 +58,7 @@ class Cursors:
         del self._unacknowledged[output][: len(written)]
 
     async def _run(self, action: str, output: str, **ask: Any) -> Reply:
-        reply = await self._link.run(
-            CURSOR, action=action, output=output, crawl=self.crawl, writes=action != "read", **ask
-        )
+        reply = await self._link.run(CURSOR, action=action, output=output, crawl=self.crawl, writes=True, **ask)
         if b"taken" in reply:
             raise CursorLost
         return reply

@@ -12,6 +12,8 @@ local function read_entries(cursor)
     local is_dry = #found < 32 and from == '>'
     from = (#found < 32 or from == '>') and '>' or last
   until is_dry or (last and tonumber(string.match(last, '%d+')) - cursor.position >= ask.limit)
+  -- The output can hold nothing beyond this, unless Redis has lost commits.
+  cursor.handed = math.max(cursor.handed or 0, math.min(cursor.position + ask.limit, crawl.stop))
   return {entries = entries}
 end
 

@@ -28,7 +28,7 @@ local function hold_output(output, node)
   cursor.holder = node
   redis.pcall('XGROUP', 'DESTROY', P .. 'journal', output)
   call('XGROUP', 'CREATE', P .. 'journal', output, string.format('%.0f-%.0f', cursor.position, 2 ^ 53), 'MKSTREAM')
-  return {position = cursor.position, stop = crawl.stop, marked = read('marks', output)}
+  return {position = cursor.position, handed = cursor.handed or 0, stop = crawl.stop, marked = read('marks', output)}
 end
 
 local function trim(position, bytes)
