@@ -6,7 +6,6 @@ parsing again.
 
 import atexit
 import re
-import sys
 import threading
 from functools import cache, lru_cache
 from typing import Any
@@ -14,13 +13,15 @@ from urllib.parse import quote, unquote
 
 import can_ada
 
+from .gil import has_gil
+
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUERY_SAFE = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in "\"#'<>")
 # The standard encodes queries as UTF-8 on pages in these encodings.
 _UTF8_QUERIES = frozenset({"utf-8", "utf-16-le", "utf-16-be", "replacement", "x-user-defined"})
 # Under PYTHON_GIL=0, can_ada crashes if two threads make or free its objects at once. So none outlives this lock.
-_IN_PLACE_OF_GIL = None if getattr(sys, "_is_gil_enabled", lambda: True)() else threading.RLock()
+_IN_PLACE_OF_GIL = None if has_gil() else threading.RLock()
 
 
 def absolute(reference: str, base: str | None = None, encoding: str = "utf-8") -> str | None:

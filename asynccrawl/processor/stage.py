@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Executor, ThreadPoolExecutor
 from time import monotonic
 from typing import Any, Literal, Protocol
 
+from ..gil import has_gil
 from ..job import Download, Lease, Processed
 from .loop import Fetch, LoopWorker
 from .shipping import ship_processor
@@ -52,7 +52,7 @@ def make_workers(
     if is_async(processor):
         return [LoopWorker(processor, live, timeout, fetch) for _ in range(count or concurrency)]
     if executor == "thread" or (executor == "auto" and (os.name != "posix" or cpu_count() == 1)):
-        turn = Turn() if count is None and getattr(sys, "_is_gil_enabled", lambda: True)() else None
+        turn = Turn() if count is None and has_gil() else None
         return [ThreadWorker(processor, live, timeout, turn=turn) for _ in range(count or 2)]
     if executor == "auto":
         from .auto import AutoWorker, Growth
