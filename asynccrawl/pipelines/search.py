@@ -5,7 +5,6 @@ import io
 import os
 import re
 import ssl
-from base64 import b64encode
 from collections.abc import Iterator
 from itertools import chain, count
 from typing import Any
@@ -20,6 +19,8 @@ from ..checks import check_header_value
 from ..items import to_json
 from ..redact import redact
 from ..remote.address import Address, refuse_others, take_option
+from ..remote.resolver import Resolver
+from ..remote.tls import trusting
 from .keys import Key, keys_of, place_name, places_of, take_key
 from .output import Batch, Opening, Outage
 
@@ -72,8 +73,7 @@ class Elasticsearch:
             check_header_value("api_key", api_key)
             self._headers["Authorization"] = f"ApiKey {api_key}"
         elif address.user:
-            login = b64encode(f"{address.user}:{address.password or ''}".encode()).decode()
-            self._headers["Authorization"] = f"Basic {login}"
+            self._headers["Authorization"] = aiohttp.encode_basic_auth(address.user, address.password or "")
         self._tls = _tls(options.get("verify", True) if verify is None else verify)
         self._strays: list[bytes] = []  # for each block of them, the actions that delete it
 
@@ -111,7 +111,7 @@ class Elasticsearch:
 
     def _connect(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._tls),
+            connector=aiohttp.TCPConnector(ssl=self._tls, resolver=Resolver()),
             headers=self._headers,
             timeout=aiohttp.ClientTimeout(total=120, sock_connect=10),
         )
@@ -242,7 +242,4 @@ def _tls(verify: bool | str | os.PathLike[str] | ssl.SSLContext) -> bool | ssl.S
         return verify
     if str(verify).lower() in ("true", "false"):
         return str(verify).lower() == "true"
-    try:
-        return ssl.create_default_context(cafile=os.path.expanduser(verify))
-    except OSError as error:
-        raise ValueError(f"verify={verify!r} holds no PEM certificate that can be read: {error}") from None
+    return trusting("verify", verify)

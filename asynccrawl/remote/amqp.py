@@ -10,9 +10,12 @@ from typing import Any, TypeVar
 import yarl
 
 from ..calls import describe
+from ..disk import in_thread
 from ..extras import require
 from .address import Address
+from .names import dial
 from .outage import Outage
+from .tls import identify, trusting
 
 T = TypeVar("T")
 
@@ -51,8 +54,24 @@ class Broker:
             path="/" + address.path.replace("/", "%2F"),
             query={name: value for name, value in address.options.items() if name in OPTIONS},
         )
-        self._connection = self.driver.Connection(url)
+        self._connection = self.driver.Connection(url, transport_factory=self)
         await self.call(self._connection.connect(), _CONNECT_SECONDS)
+
+    async def create(self, url: yarl.URL, **_: object) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """The driver's transport. Its own would look the name up and load certificates on the loop's executor."""
+        host, port = url.host or "", url.port or 0
+        tls: dict[str, Any] = {"ssl": await in_thread(self._context), "server_hostname": host} if self._tls else {}
+        return await asyncio.open_connection(sock=await dial(host, port), **tls)
+
+    def _context(self) -> ssl.SSLContext:
+        options = self._address.options
+        try:
+            context = trusting("cafile", options.get("cafile"))
+            if certificate := options.get("certfile"):
+                identify(context, "certfile", certificate, options.get("keyfile"))
+        except ValueError as error:
+            raise BrokerError(f"{self.name}: {error}") from None
+        return context
 
     async def channel(self) -> Any:
         """With publisher confirms, and an error for a message that reaches no queue."""
@@ -88,7 +107,7 @@ class Broker:
             raise BrokerError(f"{self.name} refuses this user or password") from None
         except (errors.ChannelAccessRefused, errors.ConnectionNotAllowed, errors.InvalidFrameError) as error:
             raise BrokerError(f"{self.name} refuses; check the virtual host and the user's rights: {error}") from None
-        except (FileNotFoundError, errors.ChannelLockedResource) as error:
+        except errors.ChannelLockedResource as error:
             raise BrokerError(f"{self.name}: {describe(error)}") from None
         except BrokerError:
             raise

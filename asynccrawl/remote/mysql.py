@@ -1,6 +1,6 @@
 """MySQL and MariaDB, through asyncmy."""
 
-import ssl
+import socket
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -27,7 +27,9 @@ from .database import (
     quote_table,
     send_each,
 )
+from .names import dial
 from .outage import Outage
+from .tls import trusting
 
 OPTIONS = ("unix_socket", "ssl", "ssl_ca", "charset")
 
@@ -84,10 +86,7 @@ class Mysql:
             raise ValueError(f"ssl must be true or false in the URL of {self.name}")
         self._tls = None
         if "ssl_ca" in options or options.get("ssl", "").lower() == "true":
-            try:
-                self._tls = ssl.create_default_context(cafile=options.get("ssl_ca"))
-            except OSError as error:
-                raise ValueError(f"ssl_ca={options['ssl_ca']} holds no PEM certificate: {error}") from None
+            self._tls = trusting("ssl_ca", options.get("ssl_ca"))
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -108,10 +107,17 @@ class Mysql:
 
     async def connect(self, create: bool) -> bool:
         address = self._address
+        host, port, dialled = address.host.strip("[]") or "localhost", address.port or 3306, None
+        # On a socket that it is given, the driver would begin TLS before the server's greeting, and not after.
+        if not (self._tls or address.options.get("unix_socket")):
+            with self._translated():
+                dialled = await dial(host, port)
+            dialled.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         # Made apart from connecting, so that `close` has it if the handshake is cancelled.
         self._connection = self._driver.Connection(
-            host=address.host.strip("[]") or "localhost",
-            port=address.port or 3306,
+            host=host,
+            port=port,
+            sock=dialled,
             user=address.user,
             password=(address.password or "").encode(),
             database=address.path,

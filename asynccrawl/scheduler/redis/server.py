@@ -1,5 +1,6 @@
 """Where a Redis is, and how to connect to it."""
 
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -8,8 +9,26 @@ import redis.asyncio
 
 from ...redact import printable
 from ...remote.address import Address, refuse_others
+from ...remote.names import dial
 
 _TLS_OPTIONS = ("ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs")
+
+
+class _Connection(redis.asyncio.Connection):
+    """Left to itself, the driver would look the name up on the loop's pool of threads."""
+
+    async def _connect(self) -> None:
+        # Loading certificates may fail, so it comes before there is a socket to close.
+        tls = super()._connection_arguments().get("ssl")
+        self._dialled = {"ssl": tls, "server_hostname": tls and self.host, "sock": await dial(self.host, self.port)}
+        await super()._connect()  # type: ignore[no-untyped-call]
+
+    def _connection_arguments(self) -> Mapping[str, Any]:
+        return self._dialled
+
+
+class _TlsConnection(_Connection, redis.asyncio.SSLConnection):
+    pass
 
 
 class Server:
@@ -56,7 +75,7 @@ class Server:
 
     def connection(self) -> redis.asyncio.Connection:
         """It has no timeouts and no retries, which are the caller's."""
-        kind = redis.asyncio.SSLConnection if self._tls else redis.asyncio.Connection
+        kind = _TlsConnection if self._tls else _Connection
         return kind(**self._options, protocol=2, socket_timeout=None, socket_connect_timeout=None, driver_info=None)
 
     def blocking_connection(self, timeout: float) -> redis.Connection:
