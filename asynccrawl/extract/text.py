@@ -5,7 +5,7 @@ a call.
 """
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any, TypeAlias
 
 from selectolax.lexbor import LexborNode
@@ -22,8 +22,8 @@ _BLOCKS = frozenset(
 )
 _PREFORMATTED = frozenset({"pre", "textarea", "listing", "xmp", "script", "style"})
 
-# No parser leaves a NUL in a text.
-_LINE, _CELL, _BREAK, _PRE, _END_PRE = "\0l", "\0c", "\0b", "\0(", "\0)"
+# No parser leaves half of a surrogate pair in a text, and one character is found far sooner than two.
+_LINE, _CELL, _BREAK, _PRE, _END_PRE = "\udc11", "\udc12", "\udc13", "\udc14", "\udc15"
 
 # What stands before an element's content, and after it. None if it is not shown.
 _Marks: TypeAlias = tuple[str, str] | None
@@ -43,7 +43,6 @@ _FIXED_NUMBERS = 1024
 # After a look at the attributes of so many elements, it pays to find the other hidden ones with a query.
 _LOOKS = 8
 
-_TURNS = re.compile(r"(\x00[()])")
 _FIRST_CELL = re.compile(rf"{_LINE}\s*{_CELL}")
 _SPACES = re.compile("  +")
 _NOT_DISPLAYED = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.IGNORECASE)
@@ -64,7 +63,9 @@ def readable(node: Match, *, xml: bool = False) -> str:
     else:
         text = _in_turbohtml(node, xml)
         preformatted = not xml and getattr(node, "tag", None) in _PREFORMATTED
-    return _laid_out(text, preformatted) if preformatted or "\0" in text else _collapsed(text)
+    if preformatted or _LINE in text or _CELL in text or _BREAK in text:
+        return _laid_out(text, preformatted)
+    return _collapsed(text)
 
 
 def only_text(node: LexborNode) -> str | None:
@@ -87,10 +88,9 @@ def _spaced(text: str) -> str:
     return text.replace("\n", " ").replace("\t", " ").replace("\xa0", " ").replace("\r", " ").replace("\f", " ")
 
 
-def _laid_out(marked: str, preformatted: int) -> str:
+def _laid_out(marked: str, depth: int) -> str:
     out: list[str] = []
-    parts = _TURNS.split(_LINE + marked)
-    for section, turn in zip(parts[::2], [*parts[1::2], ""], strict=True):
+    for section, preformatted in _sections(_LINE + marked, depth):
         lines_of = _preformatted_lines if preformatted else _flowing_lines
         broke_empty_line = False
         for text in (section if preformatted else _spaced(section)).split(_BREAK):
@@ -98,19 +98,25 @@ def _laid_out(marked: str, preformatted: int) -> str:
                 out.append("")
             lines = lines_of(text)
             if block := "\n".join(filter(None, lines)):
-                out.append(block if preformatted or "  " not in block else _SPACES.sub(" ", block))
+                out.append(block if preformatted else _SPACES.sub(" ", block))
             broke_empty_line = not lines[-1]
-        preformatted += 1 if turn == _PRE else -1
     return "\n".join(out).rstrip("\n")
 
 
+def _sections(marked: str, depth: int) -> Iterator[tuple[str, bool]]:
+    """The stretches between the edges of preformatted elements, and whether each is inside one."""
+    for opened in marked.split(_PRE):
+        for section in opened.split(_END_PRE):
+            yield section, depth > 0
+            depth -= 1
+        depth += 2
+
+
 def _flowing_lines(text: str) -> list[str]:
-    if "\0" not in text:
-        return [text.strip()]
     lines = list(map(str.strip, text.split(_LINE)))
     if _CELL not in text:
         return lines
-    return [_row(lines[0]), *[_row(line.removeprefix(_CELL)) if "\0" in line else line for line in lines[1:]]]
+    return [_row(lines[0]), *[_row(line.removeprefix(_CELL)) if _CELL in line else line for line in lines[1:]]]
 
 
 def _row(line: str) -> str:
