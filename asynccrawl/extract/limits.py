@@ -54,6 +54,7 @@ _BLOCKS = frozenset(
     b"template ul".split()
 )
 _BLOCK_WEIGHT = MAX_OPEN_INLINES // MAX_OPEN_BLOCKS
+_BLOCK_START = re.compile(rb"<(?:%b)[\s>]" % b"|".join(sorted(_BLOCKS)))
 
 
 def suits_lexbor(markup: bytes) -> bool:
@@ -149,10 +150,7 @@ def _in_quotes(markup: bytes, quote: bytes, start: int, end: int, before: bool) 
 
 def check_nesting(markup: bytes, url: str) -> None:
     """Refuse a page that even a flattening parser would be slow on."""
-    sample = _sample(markup)
-    if _estimated_tags(sample) < MAX_OPEN_BLOCKS * 0.7:
-        return
-    if next(_overflows(_SAMPLED_TAG, sample, MAX_OPEN_INLINES // _SCALE // 2), None) is None:
+    if len(markup) <= _HARMLESS_SIZE or not _may_nest_deeply(_sample(markup).lower()):
         return
     # Counting tags overstates the depth, since `</td>` also closes what its cell left open. So a parser decides.
     if any(_ends_flattened(markup[:end]) for end in _overflows(_TAG, markup, MAX_OPEN_INLINES)):
@@ -160,6 +158,15 @@ def check_nesting(markup: bytes, url: str) -> None:
             f"{redact(url)} was not parsed: it nests more than {MAX_OPEN_BLOCKS:,} blocks or {MAX_OPEN_INLINES:,} "
             "inline elements inside each other. page.text and page.regex() can still read it."
         )
+
+
+def _may_nest_deeply(sample: bytes) -> bool:
+    tags, bar = _estimated_tags(sample), MAX_OPEN_INLINES // _SCALE // 2
+    if tags < MAX_OPEN_BLOCKS * 0.7:
+        return False
+    # Most large pages would stay under the bar even if they closed nothing, which is quicker to count.
+    most = tags // _SCALE + 1 - sample.count(b"</") + (_BLOCK_WEIGHT - 1) * len(_BLOCK_START.findall(sample))
+    return most > bar and next(_overflows(_SAMPLED_TAG, sample, bar), None) is not None
 
 
 def _overflows(tags: re.Pattern[bytes], markup: bytes, limit: int) -> Iterator[int]:

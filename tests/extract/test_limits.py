@@ -1,6 +1,7 @@
 import pytest
 
 from asynccrawl import MarkupError, Page
+from asynccrawl.extract import limits
 from asynccrawl.extract.limits import suits_lexbor
 
 
@@ -37,6 +38,14 @@ def test_absurd_nesting_is_refused(opening):
         with pytest.raises(MarkupError, match=r"example\.org/ was not parsed"):
             read()
     assert page.regex("<").get() == "<"
+
+
+@pytest.mark.parametrize("tag", ["<div>", "<UL>", "<span>", "<p>", "<div></div>", "<b>x</b>", "</div>", "<ol>text"])
+@pytest.mark.parametrize("times", [5_000, 9_000, 30_000])
+def test_counting_open_tags_passes_over_no_sample_that_reading_them_would_stop_at(tag, times):
+    sample = limits._sample(f"{'<i>x</i>' * 4000}{tag * times}".encode()).lower()
+    bar = limits.MAX_OPEN_INLINES // limits._SCALE // 2
+    assert limits._may_nest_deeply(sample) == any(limits._overflows(limits._SAMPLED_TAG, sample, bar))
 
 
 @pytest.mark.parametrize("row", ["<tr><td><div><font size=2>x</td></tr>", "<tr><td><div>x", "<tr><td>x<br><img src=a>"])
