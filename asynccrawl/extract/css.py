@@ -26,6 +26,7 @@ class Query(Struct, frozen=True):
     all_text: bool = False
     attribute: str | None = None
     of_any: bool = False  # whether the attribute is that of any element, as in `::attr(href)`
+    doubtful: str | None = None  # selects the elements on which Lexbor may test the wrong attribute
 
 
 @lru_cache(maxsize=1024)
@@ -41,7 +42,7 @@ def compile_css(source: str) -> Query:
 def select(tree: Tree, context: Node, query: Query) -> list[Match]:
     """Matches at or under `context`, in document order."""
     selector = query.from_root if context is tree.fast else query.from_element
-    if selector is None or not isinstance(context, LexborNode):
+    if not (selector and isinstance(context, LexborNode)) or (query.doubtful and tree.has_prefixed(query.doubtful)):
         return _by_xpath(tree, context, query)
     nodes = _find(lexbor.engine.find, selector, context)
     if query.attribute is not None:
@@ -56,7 +57,7 @@ def select(tree: Tree, context: Node, query: Query) -> list[Match]:
 def select_first(tree: Tree, context: Node, query: Query) -> "Match | None":
     """The first of `select`'s matches, without a search for the rest."""
     selector = query.from_root if context is tree.fast else query.from_element
-    if selector is None or not isinstance(context, LexborNode):
+    if not (selector and isinstance(context, LexborNode)) or (query.doubtful and tree.has_prefixed(query.doubtful)):
         return next(iter(_by_xpath(tree, context, query)), None)
     if query.of_any and (value := context.attributes.get(query.attribute)):  # type: ignore[arg-type]
         return value

@@ -1,6 +1,7 @@
 """CSS selectors, rewritten for Lexbor or as XPath, so that they mean what they mean in parsel."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +10,7 @@ from cssselect import parser as css
 from cssselect.xpath import XPathExpr
 
 from .errors import SelectorError
+from .tree import PREFIXES
 
 _TOKEN = re.compile(r"""\\.|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|.""", re.DOTALL)
 _PSEUDO_ELEMENT = re.compile(
@@ -17,6 +19,8 @@ _PSEUDO_ELEMENT = re.compile(
 _ENDS_IN_ANY_DESCENDANT = re.compile(r"(?:^|(?<=[^\s>+~\\])\s+)\*?$")
 _STRUCTURAL = frozenset({"first-child", "last-child", "only-child", "first-of-type", "last-of-type", "only-of-type"})
 _COUNTED = frozenset({"nth-child", "nth-last-child", "nth-of-type", "nth-last-of-type"})
+# The attributes that the HTML standard lets have one of the `PREFIXES`.
+_PREFIXABLE = frozenset({"actuate", "arcrole", "href", "lang", "role", "show", "space", "title", "type", "xlink"})
 
 
 class _NeedsXPath(Exception):
@@ -45,6 +49,8 @@ def for_lexbor(source: str, scope: str) -> dict[str, Any]:
             "attribute": attribute,
             "of_any": attribute is not None and selectors == ["*"],
         }
+        if tests := [test for tree in trees for test in _prefixable_tests(tree)]:
+            fields["doubtful"] = _union(tests) + ":is(svg,math,svg *,math *)"
     except (_NeedsXPath, cssselect.SelectorError):
         to_xpath(source, xml=False)
         return {}
@@ -170,9 +176,21 @@ def _compound(tree: css.Tree) -> str:
     return _compound(tree.selector).removeprefix("*") + own
 
 
+def _prefixable_tests(tree: css.Tree) -> Iterator[str]:
+    """A selector for the elements on which each test of such an attribute is made."""
+    if isinstance(tree, css.Attrib) and tree.attrib.lower() in _PREFIXABLE:
+        element: Any = tree
+        while not isinstance(element, css.Element):
+            element = element.selector
+        yield f"{_compound(element)}[{tree.attrib}]"
+    parts = [getattr(tree, "selector", None), getattr(tree, "subselector", None), *getattr(tree, "selector_list", ())]
+    for part in filter(None, parts):
+        yield from _prefixable_tests(part)
+
+
 def _attribute(name: str) -> str:
-    if name.lower().startswith(("xlink:", "xml:", "xmlns:")):
-        raise _NeedsXPath  # In an SVG, Lexbor knows these only without their prefixes.
+    if name.lower().startswith(PREFIXES):
+        raise _NeedsXPath
     return _identifier(name)
 
 

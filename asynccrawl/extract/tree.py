@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 Node: TypeAlias = "LexborNode | turbohtml.Node"
 Match: TypeAlias = "LexborNode | turbohtml.Node | str"
 
+# In SVG and MathML, Lexbor's selectors know an attribute only without these, and so take `xlink:href` for `href`.
+PREFIXES = ("xlink:", "xml:", "xmlns:")
+
 # With its mutation events on, Lexbor takes quadratic time over the options of a `<select>`.
 _OPTIONS = int(LexborDocumentOptions.WO_EVENTS)
 _SELF_CLOSED = re.compile(
@@ -38,7 +41,7 @@ lexbor = _PerThread()
 class Tree:
     """`markup` is UTF-8. `encoding` is the page's own, in which the queries of its links are written."""
 
-    __slots__ = ("_full", "_twins", "base", "encoding", "fast", "kind", "markup", "prefixes", "url")
+    __slots__ = ("_full", "_prefixed", "_twins", "base", "encoding", "fast", "kind", "markup", "prefixes", "url")
 
     def __init__(self, markup: bytes, kind: Kind, url: str, encoding: str) -> None:
         # XML lets any element close itself, where HTML would take the rest of the page into a `<script/>`.
@@ -51,6 +54,7 @@ class Tree:
         self.fast: LexborNode | None = None
         self._full: turbohtml.Document | None = None
         self._twins: dict[int, turbohtml.Element] | None = None
+        self._prefixed: dict[str, bool] = {}
 
     def root(self) -> "Node | None":
         """The root element, in the tree that suits CSS. None if the body is not markup."""
@@ -73,6 +77,14 @@ class Tree:
             else:
                 self._full = parse_html(b"" if self.kind == "other" else self.markup, self.url)
         return self._full
+
+    def has_prefixed(self, selector: str) -> bool:
+        """Whether an element of Lexbor's tree that it selects has an attribute with one of the `PREFIXES`."""
+        if selector not in self._prefixed:
+            assert self.fast is not None
+            nodes = lexbor.engine.find(selector, self.fast)
+            self._prefixed[selector] = any(name.startswith(PREFIXES) for node in nodes for name in node.attributes)
+        return self._prefixed[selector]
 
     def twin(self, node: Node) -> "turbohtml.Node":
         """The same node in turbohtml's tree, with its parents and siblings around it."""

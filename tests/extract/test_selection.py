@@ -172,6 +172,10 @@ def test_threads_do_not_mix_their_pages():
         (r"use::attr(xlink\:href)", ["#icon"]),
         (r"[xlink\:href='#icon']::attr(id)", ["u"]),
         (r"[xml\:lang]::attr(id)", ["s"]),
+        ("[href]", ['<a href="/b"></a>', '<a href="/c" lang="de"></a>']),
+        ("[lang]", ['<a href="/c" lang="de"></a>']),
+        ("use:not([href])::attr(id)", ["u"]),
+        ("#s:not([lang=en]) > #u::attr(id)", ["u"]),
     ],
 )
 def test_an_svgs_attributes_keep_their_prefixes(selector, found):
@@ -180,6 +184,16 @@ def test_an_svgs_attributes_keep_their_prefixes(selector, found):
     assert Page.from_html(html).css(selector).getall() == found
     assert Page.from_html(html).css(selector).get() == found[0]
     assert Page.from_html(html).css("div").css(selector).getall() == found
+
+
+def test_an_attribute_is_not_hidden_by_its_prefixed_namesake():
+    assert Page.from_html("<svg><use id=u xlink:href=#old href=#new /></svg>").css("[href='#new']").attrib["id"] == "u"
+
+
+def test_an_icon_does_not_cost_a_search_for_links_a_second_parse():
+    page = Page.from_html("<a href=/a><svg><use xlink:href=#icon /></svg></a>")
+    assert len(page.css("a[href]")) == 1
+    assert page._tree()._full is None
 
 
 @pytest.mark.parametrize("own", ["", "title", "title=''", "title=a"])
