@@ -14,9 +14,9 @@ from yarl import URL
 
 from ..extras import require
 from ..hop import Fault, Hop, Refused
+from ..remote.resolver import Resolver
 from ..scope import is_private_address
 from .line import CLOSED_EARLY, Line, Route
-from .names import Resolver
 
 IDLE_FOR = 15.0
 

@@ -12,6 +12,7 @@ from yarl import URL
 
 from ..disk import DiskThreads
 from ..hop import Fault, Hop, Refused
+from ..remote.resolver import Resolver
 from ..response import Response
 from ..scope import is_private_address
 from ..site import Site
@@ -21,8 +22,6 @@ from .connections import Lines, idle_budget
 from .faults import as_fault
 from .heads import Unanswered
 from .line import PARSING
-from .names import Resolver
-from .origins import basic_auth
 
 _FILES_AT_ONCE = 8
 _ANY_ORIGIN = "http://any.invalid"  # is never looked up, nor sent
@@ -134,7 +133,7 @@ def request_bytes(hop: Hop, host: str, path: str) -> bytes:
     if hop.proxy and _is_forwarded(hop):
         target = hop.url
         if login := split_userinfo(hop.proxy)[1]:
-            headers["Proxy-Authorization"] = basic_auth(login)
+            headers["Proxy-Authorization"] = aiohttp.encode_basic_auth(*login)
     lines = "\r\n".join(map(": ".join, headers.items()))
     head = f"{hop.method} {target} HTTP/1.1\r\n{lines}\r\n\r\n"
     if not head.count("\n") == head.count("\r") == len(headers) + 2:

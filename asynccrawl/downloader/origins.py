@@ -1,7 +1,8 @@
 """What is worked out once for an origin and not again for each of its pages."""
 
-from base64 import b64encode
 from time import monotonic
+
+from aiohttp import encode_basic_auth
 
 from ..scope import Scope
 from .codings import ACCEPT_ENCODING
@@ -11,10 +12,6 @@ from .robots import Rules, product_token
 _ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 _MAX_KEPT = 4096
 _MAX_RULES_BYTES = 16 * 2**20  # as text; parsed, they take over ten times as much
-
-
-def basic_auth(login: tuple[str, str]) -> str:
-    return "Basic " + b64encode(f"{login[0]}:{login[1]}".encode()).decode()
 
 
 class Origin:
@@ -28,7 +25,7 @@ class Origin:
         self.pool = proxies.pool_for(site, name)
         self.headers = {"User-Agent": site.user_agent, "Accept": _ACCEPT, "Accept-Encoding": ACCEPT_ENCODING}
         if login := scope.login_for(name) or site.auth:
-            self.headers["Authorization"] = basic_auth(login)
+            self.headers["Authorization"] = encode_basic_auth(*login)
         self.headers.update(site.headers)
         self.token = product_token(self.headers["User-Agent"])
         self.rules: Rules | None = None

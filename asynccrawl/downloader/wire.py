@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Mapping
 from pathlib import Path
 
+from aiohttp import encode_basic_auth
+
 from ..calls import call, call_optional, describe
 from ..checks import checked_headers, checked_url
 from ..disk import DiskThread
@@ -18,7 +20,7 @@ from .cookies import CookieJar, renewed
 from .deadlines import Deadlines
 from .hooks import HookGuard
 from .http import HttpDownloader
-from .origins import Origin, basic_auth
+from .origins import Origin
 
 
 class Wire:
@@ -52,7 +54,7 @@ class Wire:
         if "@" in url:
             hop.url, login = split_userinfo(url)
             if login:
-                headers["Authorization"] = basic_auth(login)
+                headers["Authorization"] = encode_basic_auth(*login)
         if job.fields:
             own = job.field("_headers") or {}
             if job.hops and not is_same_origin_or_upgrade(origin.name, origin_of(job.url)):

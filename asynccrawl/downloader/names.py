@@ -1,3 +1,0 @@
-"""Looking up host names."""
-
-from ..remote.resolver import Resolver as Resolver
