@@ -54,7 +54,7 @@ def _hrefs(tree: Tree, root: Node) -> list[str]:
     """The `href` of every link. The same pass finds the page's `<base>`."""
     if not isinstance(root, LexborNode):
         query = "//*[local-name() = 'a']/@href" if tree.kind == "xml" else "//a/@href | //area/@href"
-        if tree.kind != "xml" and root.find("area") is None and root.find("base") is None:
+        if tree.kind != "xml" and next(root.iter_elements(("area", "base")), None) is None:
             # Few pages have either, and knowing so saves two walks of a large tree.
             query, tree.base = "//a/@href", tree.url
         hrefs: Any = root.xpath(query)
