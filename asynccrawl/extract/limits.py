@@ -31,6 +31,8 @@ _MAX_ATTRIBUTES = 16_000
 _HARMLESS_SIZE = 10 * 1024
 _WINDOW = 96
 _SCALE = 16
+# Between two windows, so that the halves of two tags never read as one, nor a window's first `/` as an end tag.
+_SEAM = b"< "
 _STRIDE = _WINDOW * _SCALE
 # Drawn anew in each process, so that a page cannot be written to hide between the windows.
 _OFFSETS = random.Random().choices(range(_STRIDE - _WINDOW), k=251)
@@ -74,11 +76,11 @@ def suits_lexbor(markup: bytes) -> bool:
 
 
 def _sample(markup: bytes) -> bytes:
-    """Windows on the page, with a `<` between them so that the halves of two tags never read as one."""
+    """Windows on the page."""
     span = _STRIDE * len(_WINDOWS)
     if len(markup) > span:
-        return b"<".join([_sample(markup[start : start + span]) for start in range(0, len(markup), span)])
-    return b"<".join(_first_windows(max(2, len(markup) // _STRIDE + 1))(markup))
+        return _SEAM.join([_sample(markup[start : start + span]) for start in range(0, len(markup), span)])
+    return _SEAM.join(_first_windows(max(2, len(markup) // _STRIDE + 1))(markup))
 
 
 @cache
@@ -87,7 +89,7 @@ def _first_windows(count: int) -> Callable[[bytes], tuple[bytes, ...]]:
 
 
 def _estimated_tags(sample: bytes) -> int:
-    return (sample.count(b"<") - len(sample) // (_WINDOW + 1)) * _SCALE
+    return (sample.count(b"<") - len(sample) // (_WINDOW + len(_SEAM))) * _SCALE
 
 
 def _reopens_too_much(markup: bytes, sample: bytes, tags: int) -> bool:

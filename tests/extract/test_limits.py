@@ -40,6 +40,11 @@ def test_absurd_nesting_is_refused(opening):
     assert page.regex("<").get() == "<"
 
 
+def test_slashes_in_a_text_do_not_pass_for_end_tags():
+    with pytest.raises(MarkupError):
+        limits.check_nesting(b"<b>" * 100_000 + b"/" * 9_000_000, "https://example.org/")
+
+
 @pytest.mark.parametrize("tag", ["<div>", "<UL>", "<span>", "<p>", "<div></div>", "<b>x</b>", "</div>", "<ol>text"])
 @pytest.mark.parametrize("times", [5_000, 9_000, 30_000])
 def test_counting_open_tags_passes_over_no_sample_that_reading_them_would_stop_at(tag, times):
