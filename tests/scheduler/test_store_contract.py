@@ -450,6 +450,18 @@ async def test_items_that_were_read_and_not_written_are_there_as_the_next_run_st
         assert await crawl.store.read_items("out", 9) == (1, [b"2", b"3"])
 
 
+async def test_items_that_were_read_are_still_there_for_an_output_that_sat_a_run_out(crawl):
+    await crawl.start(outputs=("out", "other"))
+    await crawl.store.advance("out", 0, None)
+    await crawl.add("a1")
+    await crawl.end((await crawl.take())[0], done(items=[b"1", b"2", b"3"]))
+    await crawl.store.read_items("out", 3)
+    await crawl.start(outputs=("other",))
+    await crawl.store.advance("other", 1, None)
+    await crawl.start(outputs=("out", "other"))
+    assert await crawl.store.read_items("out", 9) == (1, [b"2", b"3"])
+
+
 async def test_facts_come_back_in_the_first_grant_unless_this_run_has_newer(crawl):
     await crawl.commit(facts={"kept": b"", "forgotten": b"1", "replaced": b"1"})
     await crawl.commit(facts={"forgotten": None})

@@ -47,8 +47,9 @@ local function follow(outputs)
   for _, output in ipairs(crawl.outputs or {}) do redis.pcall('XGROUP', 'DESTROY', P .. 'journal', output) end
   crawl.outputs = outputs
   for _, output in ipairs(outputs) do
-    if not crawl.cursors[output] or crawl.cursors[output].position < crawl.start then
-      crawl.cursors[output] = {position = crawl.start, bytes = crawl.start_bytes}
+    local cursor = crawl.cursors[output]
+    if not cursor or cursor.position < crawl.start then
+      crawl.cursors[output] = {position = crawl.start, bytes = crawl.start_bytes, handed = cursor and cursor.handed}
     end
   end
 end
