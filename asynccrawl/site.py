@@ -1,6 +1,7 @@
 """How to treat a host."""
 
 import os
+import re
 import ssl
 from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -144,4 +145,6 @@ def checked_proxy(name: str, url: Any) -> str:
         raise ValueError(
             f"{name} must hold {', '.join(_PROXY_SCHEMES)} URLs, with passwords percent-encoded: {shown!r}"
         )
+    if re.match(r"https?://[^:/@]*%3A", normal, re.IGNORECASE):
+        raise ValueError(f"The user of {redact(normal)} in {name} cannot hold ':', which parts it from the password")
     return normal

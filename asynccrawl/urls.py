@@ -115,5 +115,6 @@ def split_userinfo(url: str) -> tuple[str, tuple[str, str] | None]:
     userinfo, at, host = authority.rpartition("@")
     if not at:
         return url, None
-    user, _, password = userinfo.partition(":")
-    return f"{scheme}//{host}/{rest}", (unquote(user), unquote(password))
+    # A server parts the two at the first colon, even one that was escaped.
+    user, _, password = unquote(userinfo if ":" in userinfo else userinfo + ":").partition(":")
+    return f"{scheme}//{host}/{rest}", (user, password)

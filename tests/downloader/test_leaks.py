@@ -80,6 +80,15 @@ async def test_a_password_in_a_seed_is_sent_to_its_origin_and_kept_out_of_urls(s
     assert {hit.headers["Authorization"] for hit in server.hits} == {"Basic dTpwQHNz"}
 
 
+@pytest.mark.parametrize("way", ["seed", "link", "redirect"])
+async def test_a_colon_in_a_urls_user_is_sent_as_it_stands(serve, way):
+    server = await serve({"/in": "", "/link": lambda _: links(inner), "/redirect": lambda r: redirect(inner)(r)})
+    inner = f"http://a%3Ab:c@{server.host}/in"
+    report, _ = await crawl(inner if way == "seed" else server.url(f"/{way}"))
+    assert report.ok
+    assert (server.hits[-1].path, server.hits[-1].headers["Authorization"]) == ("/in", "Basic YTpiOmM=")
+
+
 @pytest.mark.parametrize("site", [Site(auth=("u", "p")), Site(cookies={"a": "1"})])
 def test_credentials_with_seeds_on_several_hosts_are_an_error(site):
     with pytest.raises(ValueError, match="sites="):

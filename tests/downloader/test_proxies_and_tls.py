@@ -22,6 +22,14 @@ async def test_a_proxy_with_a_password_carries_everything(serve, proxy, authorit
     assert not any("Proxy-Authorization" in hit.headers for hit in server.hits)
 
 
+def test_a_colon_in_a_proxys_user_is_refused_unless_socks_carries_it():
+    for url in ("http://a%3Ab:hunter2@proxy.test", "https://a%3ab:hunter2@proxy.test", "a%3Ab@proxy.test"):
+        with pytest.raises(ValueError, match=r"proxy\.test.* cannot hold ':'") as raised:
+            Site(proxies=url)
+        assert "hunter2" not in str(raised.value)
+    assert Site(proxies=["socks5://a%3Ab:c@proxy.test", "http://a:b%3Ac@proxy.test", "http://proxy.test/%3A@"]).proxies
+
+
 async def test_one_connection_to_a_proxy_serves_every_plain_host(raw):
     through = await raw({"*": lambda head, _: http(head.split()[1] + b" " + head.partition(b"Host: ")[2].split()[0])})
     site = Site(proxies=through.url(), robots=False, retries=0)
