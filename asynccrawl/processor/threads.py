@@ -57,7 +57,8 @@ class DaemonThread:
 
     def _serve(self) -> None:
         for batch, then in iter(self._calls.get, None):
-            with self._turn.taken(len(batch.downloads)) if self._turn else nullcontext():
+            turn = self._turn if batch.downloads[0].job.target.startswith("https:") else None
+            with turn.taken(len(batch.downloads)) if turn else nullcontext():
                 batch()
             then()
             del batch, then
