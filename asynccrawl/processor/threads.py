@@ -57,8 +57,7 @@ class DaemonThread:
 
     def _serve(self) -> None:
         for batch, then in iter(self._calls.get, None):
-            turn = self._turn if batch.downloads[0].job.target.startswith("https:") else None
-            with turn.taken(len(batch.downloads)) if turn else nullcontext():
+            with self._turn.taken(len(batch.downloads)) if self._turn else nullcontext():
                 batch()
             then()
             del batch, then

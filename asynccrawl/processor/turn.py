@@ -1,7 +1,6 @@
-"""Two threads take quick batches of HTTPS pages one after the other, and any others side by side.
+"""Two threads take quick batches one after the other, and slow ones side by side.
 
-A small page is parsed in about the time that it takes to pass the GIL on. Over TLS the loop passes it on several times
-for each page, so a second thread only gets in the way.
+A small page is parsed in about the time that it takes to pass the GIL on, so a second thread only gets in the way.
 """
 
 import threading

@@ -1,12 +1,9 @@
-import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from asynccrawl.job import Download, Job
-from asynccrawl.processor.threads import ThreadWorker
 from asynccrawl.processor.turn import Turn
 from tests.support import crawl, emit_and_follow
 
@@ -49,15 +46,3 @@ async def test_the_default_threads_run_blocking_pages_side_by_side(serve):
 
     report, items = await crawl([site.url("/a"), site.url("/b")], parse)
     assert (report.pages, report.failed, len(items)) == (2, 0, 2)
-
-
-@pytest.mark.parametrize(
-    ("scheme", "quick", "wait", "met"), [("https", 60, 0.1, False), ("https", 0.001, 10, True), ("http", 60, 10, True)]
-)
-async def test_only_quick_https_pages_wait_for_each_other(scheme, quick, wait, met):
-    turn, both = Turn(quick), threading.Barrier(2, timeout=wait)
-    workers = [ThreadWorker(lambda page: page.emit({"n": both.wait()}), True, 30, turn=turn) for _ in range(2)]
-    page = Download(Job(f"{scheme}://a.test/"), 200, b"", b"", "text/html", None, 0.0)
-    results = await asyncio.gather(*(worker.run([page]) for worker in workers))
-    await asyncio.gather(*(worker.close() for worker in workers))
-    assert [result.error is None for [result] in results] == [met, met]
