@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urljoin
 
 import uvloop
-from crawlee import ConcurrencySettings
+from crawlee import ConcurrencySettings, Request
 from crawlee.crawlers import HttpCrawler
 from crawlee.http_clients import ImpitHttpClient
 from crawlee.storage_clients import FileSystemStorageClient, MemoryStorageClient
@@ -36,7 +36,8 @@ async def main(out):
         links = {urljoin(url, href) for href in hrefs}
         if new := [link for link in links - seen if link.endswith(".html") and link.startswith(site)]:
             seen.update(new)
-            await context.add_requests(new)
+            # Its own key is the URL in lower case, which loses faq.html beside FAQ.html.
+            await context.add_requests([Request.from_url(link, unique_key=link) for link in new])
 
     await crawler.run(seeds)
 
